@@ -1,0 +1,1 @@
+"""Kernels, likelihoods and fits."""

@@ -1,0 +1,36 @@
+"""What a reader needs to know about a model's names, and what it hands back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from derivs.formula.graph import Node, symbol
+
+MAX_CHARACTERS = 100_000
+MAX_NESTING = 100
+MAX_ORDER = 20
+
+# An "argument" is a formal one, inside the definition of a function.
+Role = Literal["source", "observation", "parameter", "data", "definition", "argument"]
+PER_SAMPLE: tuple[Role, ...] = ("source", "observation", "data")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The declared names, which win over built-in ones."""
+
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    # Defined and arbitrary functions, with their number of arguments.
+    functions: Mapping[str, int] = field(default_factory=dict)
+    # What a name comes to in variables alone: a bare symbol for a variable or an alias of one.
+    meaning: Callable[[str], Node] = symbol
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A formula, condition or equation as written, with the choices made in reading it."""
+
+    node: Node
+    notes: tuple[str, ...] = ()
+    # Where it came from, if not from the model file: "paper.tex:41".
+    origin: str = ""
