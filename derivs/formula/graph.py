@@ -1,12 +1,13 @@
 """The immutable expression graph that every stage reads and writes.
 
 Equal formulas are one object, so `is` compares them and subexpressions are shared. The builders
-fold numbers and drop `+ 0` and `* 1`, but never change where a formula is defined: `x/x` and
-`0*log(x)` stay. Graphs can be deep, so walk them with `postorder`, `fold` or `rewrite`.
+fold numbers, drop `+ 0` and `* 1` and move minus signs outwards, but never change where a formula
+is defined: `x/x` and `0*log(x)` stay. Graphs can be deep, so walk them with `postorder`, `fold`
+or `rewrite`.
 
     op                        args               value
     number                                       a Fraction
-    float                                        a float from traced code or SymPy input
+    float                     [its meaning]      a float from traced code or SymPy input
     symbol                                       its name
     pi, undefined
     add, sub, mul, div, pow   a, b
@@ -182,7 +183,7 @@ E = Node("exp", (ONE,))
 
 
 def build(op: str, *operands: Operand, value: Any = None) -> Node:
-    """The node for `op`, with numbers folded and neutral operands dropped."""
+    """The node for `op`, with numbers folded, neutral operands dropped and signs moved out."""
     args = tuple(a if isinstance(a, Node) else number(a) for a in operands)
     if args and all(a.op == "number" for a in args):
         folded = _arithmetic(op, *(a.value for a in args))
@@ -199,6 +200,12 @@ def build(op: str, *operands: Operand, value: Any = None) -> Node:
             return -b
         case ("mul", (a, b)) if a is ONE:
             return b
+        case ("add" | "sub", (a, b)) if has_minus(b):
+            return a - -b if op == "add" else a + -b
+        case ("mul" | "div", (a, b)) if has_minus(a):
+            return -build(op, -a, b)
+        case ("mul" | "div", (a, b)) if has_minus(b):
+            return -build(op, a, -b)
         case ("neg", (a,)) if a.op == "neg":
             return a.args[0]
         case ("where", (condition, a, b)) if condition is TRUE or condition is FALSE:
@@ -206,6 +213,14 @@ def build(op: str, *operands: Operand, value: Any = None) -> Node:
         case ("and", (a, b)) if a is TRUE or b is TRUE:
             return b if a is TRUE else a
     return Node(op, args, value)
+
+
+def has_minus(node: Node) -> bool:
+    return node.op == "neg" or (node.op == "number" and node.value < 0)
+
+
+def is_integer(node: Node) -> bool:
+    return node.op == "number" and node.value.denominator == 1
 
 
 def _arithmetic(op: str, *values: Fraction) -> Fraction | None:
@@ -236,12 +251,15 @@ def call(name: str, args: Sequence[Node], orders: Sequence[int] | None = None) -
 
 
 def add_all(nodes: Iterable[Node]) -> Node:
-    """The sum, with `a + -b` written `a - b`."""
-    return reduce(lambda a, b: a - b.args[0] if b.op == "neg" else a + b, nodes, ZERO)
+    return reduce(lambda a, b: a + b, nodes, ZERO)
 
 
 def multiply_all(nodes: Iterable[Node]) -> Node:
     return reduce(lambda a, b: a * b, nodes, ONE)
+
+
+def all_of(conditions: Iterable[Node]) -> Node:
+    return reduce(lambda a, b: a & b, conditions, TRUE)
 
 
 def postorder(*roots: Node) -> list[Node]:

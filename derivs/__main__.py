@@ -1,0 +1,3 @@
+from derivs.cli import main
+
+main()

@@ -1,0 +1,272 @@
+"""A model's calculus: a formula as read in, a formula in the variables alone out.
+
+Definitions are put in, and `partial`, `total`, `jacobian`, `loglik` and `score` are carried out.
+Observations stay as symbols, since they are held fixed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from derivs.errors import InputError, LimitError
+from derivs.formula import builtins
+from derivs.formula.functions import absolute, log
+from derivs.formula.graph import (
+    ONE,
+    SUMS,
+    ZERO,
+    Node,
+    add_all,
+    build,
+    call,
+    contains,
+    is_integer,
+    names,
+    plain,
+    postorder,
+    substitute,
+    symbol,
+    with_args,
+)
+from derivs.formula.scope import Scope
+from derivs.formula.text_printer import to_text
+from derivs.model import linear
+from derivs.model.differentiation import derivative
+
+if TYPE_CHECKING:
+    from derivs.model.model import Model
+
+MAX_OPERATIONS = 500_000
+
+# A function's formal arguments, and what they stand for.
+Bindings = Mapping[str, Node]
+
+
+def density_name(source: str) -> str:
+    """The arbitrary function that stands for a log-density that is not declared."""
+    return f"logf_{source}"
+
+
+class Calculus:
+    """`prepare` rewrites each formula before it is differentiated, and must keep its value."""
+
+    def __init__(self, model: Model, prepare: Callable[[Node], Node] = lambda node: node) -> None:
+        self.model, self.prepare = model, prepare
+        self._entries: dict[tuple[str, str | Node], Node] = {}
+        self._work = 0
+        self._rates: dict[str, dict[str, Node]] = {}
+
+    def expand(self, root: Node, bindings: Bindings | None = None) -> Node:
+        if bindings is None:
+            bindings = {}
+            if not self.model.entries.in_use:
+                self._work = 0
+        done: dict[Node, Node] = {}
+        stack = [root]
+        while stack:
+            node = stack[-1]
+            # These operations look at their arguments as written.
+            waits = () if node.op in ("partial", "total") else node.args
+            if pending := [a for a in waits if a not in done]:
+                stack += reversed(pending)
+            elif stack.pop() not in done:
+                done[node] = self._expand_one(node, [done[a] for a in waits], bindings)
+        return done[root]
+
+    def entry(self, table: str, name: str) -> Node:
+        """One formula of the model, expanded."""
+        if (table, name) not in self._entries:
+            with self.model.entries.opened(table, name) as reading:
+                self._entries[table, name] = self.expand(reading.node)
+        return self._entries[table, name]
+
+    @cached_property
+    def jacobian_matrix(self) -> list[list[Node]]:
+        """∂g/∂s, with a row for each observation."""
+        if not self.model.sources:
+            raise InputError("the model has no mixing", "Give it [sources] and [mixing].")
+        return [self._mixing_slopes(x, self.model.sources) for x in self.model.observations]
+
+    @cached_property
+    def jacobian(self) -> Node:
+        value = linear.determinant(self.jacobian_matrix)
+        # The determinant can leave out part of g, yet it exists only where all of g does.
+        mixing = add_all(self.entry("mixing", x) for x in self.model.observations)
+        step = _new_step(value, mixing)
+        return self._counted(
+            Node("derivative", (plain(value), step * value + 0 * mixing), step.value)
+        )
+
+    def rates(self, name: str) -> dict[str, Node]:
+        """How fast each variable moves with `name` while the observations are held fixed.
+
+        This is the implicit function theorem: g(s, θ) = x gives (∂g/∂s) ds = dx − (∂g/∂θ) dθ.
+        """
+        model = self.model
+        if name not in self._rates:
+            rates = {name: ONE}
+            if model.sources:
+                if name in model.sources:
+                    raise InputError(
+                        f"there is no total derivative by the source `{name}`, "
+                        "because the observations fix it",
+                        "Use the partial derivative.",
+                    )
+                push = [
+                    ONE if x == name else -self._mixing_slopes(x, [name])[0]
+                    for x in model.observations
+                ]
+                rates |= zip(model.sources, linear.solve(self.jacobian_matrix, push), strict=True)
+            self._rates[name] = rates
+        return self._rates[name]
+
+    def log_density(self, source: str) -> Node:
+        if source in self.model.entries.tables["densities"]:
+            return self.entry("densities", source)
+        return call(density_name(source), [symbol(source)])
+
+    @cached_property
+    def sample_loglik(self) -> Node:
+        """One sample's log-likelihood; an undeclared density is an arbitrary function in it."""
+        if self.model.sources:
+            return add_all(map(self.log_density, self.model.sources)) - log(absolute(self.jacobian))
+        if not self.model.entries.tables["loglik"]:
+            raise InputError("the model has no likelihood", "Give it `loglik`, or a [mixing].")
+        return self.entry("loglik", "")
+
+    def _mixing_slopes(self, observation: str, variables: Iterable[str]) -> list[Node]:
+        mixing = self.entry("mixing", observation)
+        slopes = [self._differentiate(mixing, {name: ONE}) for name in variables]
+        return [ZERO if slope.args[0] is ZERO else slope for slope in slopes]
+
+    def _differentiate(self, f: Node, rates: Mapping[str, Node]) -> Node:
+        """The derivative, with the record of what it is the derivative of."""
+        f = self.prepare(f)
+        step = _new_step(f, *rates.values())
+        used = set(names(f))
+        moving = {name: rate for name, rate in rates.items() if name in used and rate is not ZERO}
+        path = substitute(f, {symbol(x): symbol(x) + step * rate for x, rate in moving.items()})
+        formula = derivative(f, {name: plain(rate) for name, rate in moving.items()})
+        return self._counted(Node("derivative", (formula, path), step.value))
+
+    def _expand_one(self, node: Node, args: list[Node], bindings: Bindings) -> Node:
+        match node.op:
+            case "symbol" if node.value in bindings:
+                return bindings[node.value]
+            case "symbol" if self.model.scope.roles.get(node.value) == "definition":
+                return self.entry("define", node.value)
+            case "partial" | "total":
+                return self._derivative(node.op, node.args[0], node.args[1:], bindings)
+            case "call":
+                return self._call(node.value[0], node.value[1], args)
+            case "jacobian":
+                return self.jacobian
+            case "loglik":
+                return build("mean", self.sample_loglik)
+            case "mixing":
+                return self.entry("mixing", self._is(args[0], "observation"))
+            case "score":
+                source = self._is(args[0], "source")
+                slope = self._differentiate(self.log_density(source), {source: ONE})
+                return -substitute(slope, {args[0]: args[1]})
+            case "polygamma" if not (is_integer(args[0]) and 0 <= args[0].value <= 100):
+                raise InputError(
+                    "the order of `polygamma` is not a whole number from 0 to 100",
+                    "Write it as a number, as in `polygamma(1, x)`.",
+                )
+        return with_args(node, args)
+
+    def _counted(self, node: Node) -> Node:
+        self._work += len(postorder(node))
+        if self._work > MAX_OPERATIONS:
+            raise LimitError(
+                f"the formula grows past {MAX_OPERATIONS} operations", "Take it in smaller parts."
+            )
+        return node
+
+    def _is(self, node: Node, role: str) -> str:
+        if node.op != "symbol" or self.model.scope.roles.get(node.value) != role:
+            raise InputError(f"`{to_text(node)}` is not a declared {role}", f"Name one {role}.")
+        return str(node.value)
+
+    def _call(self, name: str, orders: tuple[int, ...], args: list[Node]) -> Node:
+        if name in self.model.scope.functions and name not in self.model.entries.arguments:
+            return call(name, args, orders)
+        free = [_fresh(f"{name}{i}", args) if n else args[i] for i, n in enumerate(orders)]
+        result = self._applied(name, free)
+        for variable, order in zip(free, orders, strict=True):
+            for _ in range(order):
+                result = self._differentiate(result, {variable.value: ONE})
+        return substitute(result, dict(zip(free, args, strict=True))) if any(orders) else result
+
+    def _applied(self, name: str, args: list[Node]) -> Node:
+        entries = self.model.entries
+        if name not in entries.arguments:
+            return builtins.apply(name, args, Scope())
+        key = ("define", call(name, args))
+        if key not in self._entries:
+            given = dict(zip(entries.arguments[name], args, strict=True))
+            variables = given.keys() & self.model.variables
+            bindings = {x: arg for x, arg in given.items() if x not in variables}
+            # An argument named after a variable is that variable, in the definitions that the body
+            # uses too. So the body is expanded first, and only then given other values.
+            deferred = any(given[x] is not symbol(x) for x in variables)
+            if deferred:
+                bindings = {x: symbol(x) if x in variables else _fresh(x, args) for x in given}
+            with entries.opened("define", name) as reading:
+                body = self.expand(reading.node, bindings)
+            values = {bindings[x]: arg for x, arg in given.items()} if deferred else {}
+            self._entries[key] = self._counted(substitute(body, values))
+        return self._entries[key]
+
+    def _derivative(self, kind: str, f: Node, by: tuple[Node, ...], bindings: Bindings) -> Node:
+        formals = [name for name in names(*by) if name in bindings]
+        # A formal argument is freed while we differentiate by it, then given its value back.
+        freed = {
+            name: _fresh(name, list(bindings.values()))
+            for name in formals
+            if name not in self.model.variables
+        }
+        inner = {**bindings, **freed}
+        result = self.expand(f, inner)
+        for name in formals:
+            if inner[name].value not in names(result) and bindings.keys() & set(names(f)):
+                raise InputError(
+                    f"the derivative is by the argument `{name}`, which its formula does not hold",
+                    "Write this derivative where it is used, not inside a function.",
+                )
+        for written in by:
+            result = self._differentiate_by(kind, result, self.expand(written, inner), written)
+        return substitute(result, {free: bindings[name] for name, free in freed.items()})
+
+    def _differentiate_by(self, kind: str, f: Node, by: Node, written: Node) -> Node:
+        """`by` is a variable, or a formula in one variable, such as sigma^2."""
+        if len(variables := names(by)) != 1 or contains(by, *SUMS):
+            raise InputError(
+                f"cannot differentiate by `{to_text(written)}`, which is not a variable",
+                "Use a declared variable, or a formula in a single one, such as `sigma^2`.",
+            )
+        [name] = variables
+        if name in self.model.per_sample and contains(f, *SUMS):
+            raise InputError(
+                f"`{name}` has a value for each sample, so a sum has no derivative by it",
+                "Differentiate one term, inside the sum.",
+            )
+        is_total = kind == "total" and name in self.model.scope.roles
+        result = self._differentiate(f, self.rates(name) if is_total else {name: ONE})
+        return result if by.op == "symbol" else result / self._differentiate(by, {name: ONE})
+
+
+def _new_step(*inside: Node) -> Node:
+    return Node(
+        "step", value=1 + max((n.value for n in postorder(*inside) if n.op == "step"), default=0)
+    )
+
+
+def _fresh(name: str, avoid: list[Node]) -> Node:
+    taken = names(*avoid)
+    while (name := name + "#") in taken:
+        pass
+    return symbol(name)

@@ -1,0 +1,142 @@
+"""The keys of a model as a user gave them in, checked tables and names out."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from derivs.errors import InputError, LimitError, at, did_you_mean
+from derivs.formula.scope import Role
+from derivs.formula.text import NAME
+
+MAX_SOURCES = 12
+MAX_ENTRIES = 10_000
+
+TABLES = (
+    "sources",
+    "parameters",
+    "data",
+    "mixing",
+    "inverse",
+    "densities",
+    "define",
+    "kernels",
+    "claims",
+)
+PLAIN_KEYS = ("title", "assume", "functions", "loglik", "manuscript")
+ROLES: dict[str, Role] = {
+    **{"sources": "source", "parameters": "parameter", "data": "data"},
+    **{"mixing": "observation", "define": "definition"},
+}
+_SIGNATURE = re.compile(rf"\s*({NAME})\s*[(\[]\s*({NAME}(?:\s*,\s*{NAME})*)\s*[)\]]\s*")
+
+
+def tidy(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Every key, with empty values for those left out."""
+    given = {key.lower(): value for key, value in keys.items() if value is not None}
+    for key in keys:
+        if key.lower() not in TABLES + PLAIN_KEYS:
+            remedy = f"The keys are {', '.join(PLAIN_KEYS + TABLES)}."
+            raise InputError(
+                f"unknown key {key!r}", did_you_mean(key, TABLES + PLAIN_KEYS) + remedy
+            )
+        if sum(other.lower() == key.lower() for other in keys) > 1:
+            raise InputError(f"the key {key.lower()!r} is given twice", "Merge the two.")
+    result: dict[str, Any] = {name: _table(name, given.get(name, {})) for name in TABLES}
+    for name in ("assume", "functions"):
+        value = given.get(name, [])
+        result[name] = list(value) if isinstance(value, list | tuple) else [value]
+    if not isinstance(given.get("title", ""), str):
+        raise InputError("it is not text", "Put it in quotes.", "title")
+    return result | {name: given.get(name) for name in ("title", "loglik", "manuscript")}
+
+
+def _table(name: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(
+            "it is not a table", "Give one `name = value` for each entry.", f"[{name}]"
+        )
+    if len(value) > MAX_ENTRIES:
+        raise LimitError(f"it has more than {MAX_ENTRIES} entries", "Split the model.", f"[{name}]")
+    table = {str(key): entry for key, entry in value.items()}
+    for key, entry in table.items():
+        misplaced = isinstance(entry, list) or (
+            name in ("sources", "parameters", "data", "mixing", "inverse", "densities")
+        )
+        if key in PLAIN_KEYS and misplaced:
+            raise InputError(
+                f"`{key}` stands under a table's header, so TOML puts it in that table",
+                "Move it above the first header.",
+                f"[{name}] {key}",
+            )
+        if isinstance(entry, Mapping):
+            raise InputError(
+                "it is a table, not a formula",
+                'Put a key that holds a dot in quotes, as in "eq. 3".',
+                f"[{name}] {key}",
+            )
+    return table
+
+
+def signature(text: object) -> tuple[str, tuple[str, ...]]:
+    """`f(u, w)` as its name and its arguments."""
+    if not (match := _SIGNATURE.fullmatch(str(text))):
+        raise InputError(
+            f"{text!r} is not a function's name and arguments", 'Write "f(u)" or "f(u, w)".'
+        )
+    arguments = tuple(re.findall(NAME, match[2]))
+    if len(set(arguments)) < len(arguments):
+        raise InputError("two arguments have one name", "Rename one.")
+    return match[1], arguments
+
+
+def declared_names(keys: Mapping[str, Any]) -> tuple[dict[str, Role], dict[str, int]]:
+    """The role of each name, and the number of arguments of each function."""
+    roles: dict[str, Role] = {}
+    functions: dict[str, int] = {}
+    places: dict[str, str] = {}
+    for table in (*ROLES, "functions"):
+        for key in keys[table]:
+            place = "functions" if table == "functions" else f"[{table}]"
+            with at(f"{place} {key}"):
+                if table == "functions" or (table == "define" and re.search(r"[(\[]", key)):
+                    name, arguments = signature(key)
+                    functions[name] = len(arguments)
+                elif re.fullmatch(NAME, name := key) and name.isidentifier():
+                    roles[name] = ROLES[table]
+                else:
+                    raise InputError(
+                        f"{key!r} is not a name",
+                        "Use letters, digits and `_`, starting with a letter.",
+                    )
+                if name in places:
+                    raise InputError(f"`{name}` is also declared in {places[name]}", "Rename one.")
+                places[name] = place
+    _match_sources(keys)
+    return roles, functions
+
+
+def _match_sources(keys: Mapping[str, Any]) -> None:
+    sources = keys["sources"]
+    if len(sources) > MAX_SOURCES:
+        raise LimitError(
+            f"there are more than {MAX_SOURCES} sources", "Split the model.", "[sources]"
+        )
+    if len(keys["mixing"]) != len(sources):
+        raise InputError(
+            f"there are {len(keys['mixing'])} observations for {len(sources)} sources",
+            "Give one formula for each source; independent variables go in [data] or [parameters].",
+            "[mixing]",
+        )
+    if sources and keys["loglik"] is not None:
+        raise InputError(
+            "a model with a mixing gets its likelihood from [densities]",
+            "Remove one of the two.",
+            "loglik",
+        )
+    for table in ("inverse", "densities"):
+        for name in keys[table]:
+            if name not in sources:
+                remedy = did_you_mean(name, sources) + "Declare it under [sources]."
+                raise InputError(f"`{name}` is not a source", remedy, f"[{table}] {name}")
+    if keys["inverse"] and (missing := [name for name in sources if name not in keys["inverse"]]):
+        raise InputError(f"`{missing[0]}` has no formula", "Give one for each source.", "[inverse]")

@@ -1,0 +1,149 @@
+"""A model's formulas, each read once, with its place for errors and a guard against cycles."""
+
+import math
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from fractions import Fraction
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from derivs.errors import InputError, LimitError, at, position
+from derivs.formula import builtins
+from derivs.formula.floats import interpret
+from derivs.formula.graph import Node, postorder
+from derivs.formula.scope import Reading, Scope
+from derivs.formula.text import read_text
+from derivs.model.declarations import signature
+
+MAX_DEPTH = 50
+
+# What \frac, \beta, \theta, \nu, \right and their kin become in a string that reads escapes.
+_DAMAGE = re.compile(
+    r"[\a\b\f\v]|\t(?=heta|au|an|ext|frac|imes|ilde)|\n(?=u\b|u_|abla|eq\b)|\r(?=ho|ight)"
+)
+
+
+def read(formula: Any, scope: Scope, manuscript: Path | None = None) -> Reading:
+    """Read text, LaTeX between dollar signs, a number or a SymPy expression."""
+    if isinstance(formula, Node):
+        return Reading(formula)
+    if isinstance(formula, int | float | Fraction) and not isinstance(formula, bool):
+        if isinstance(formula, float) and not math.isfinite(formula):
+            raise InputError(f"{formula} is not a real number", "Use a finite one.")
+        formula = str(formula)
+    if not isinstance(formula, str):
+        if not hasattr(formula, "free_symbols"):
+            raise InputError(f"{formula!r:.40} is not a formula", "Give it as text, in quotes.")
+        from derivs.formula.sympy_bridge import from_sympy
+
+        return interpret(from_sympy(formula, scope))
+    is_latex = formula.strip().startswith("$")
+    if is_latex and (damage := _DAMAGE.search(formula)):
+        raise InputError(
+            "a backslash was read as an escape, which left a control character",
+            'Put LaTeX in single quotes in TOML, not double quotes, and in r"..." in Python.',
+            position(formula, damage.start()),
+        )
+    if is_latex:
+        from derivs.formula.latex import read_latex
+
+        return read_latex(formula, scope, manuscript)
+    return read_text(formula, scope)
+
+
+class Entries:
+    """The formulas under [define], [mixing], [inverse], [densities] and `loglik`."""
+
+    def __init__(self, keys: Mapping[str, Any], scope: Scope, manuscript: Path | None) -> None:
+        self.scope, self.manuscript = scope, manuscript
+        self.tables = {name: keys[name] for name in ("mixing", "inverse", "densities")}
+        self.tables["loglik"] = {} if keys["loglik"] is None else {"": keys["loglik"]}
+        self.tables["define"] = {}
+        self.arguments: dict[str, tuple[str, ...]] = {}
+        for key, formula in keys["define"].items():
+            name = key
+            if key not in scope.roles:
+                name, self.arguments[name] = signature(key)
+            self.tables["define"][name] = formula
+        self.in_use: list[tuple[str, str]] = []
+        self._readings: dict[tuple[str, str], Reading] = {}
+        self._lock = threading.RLock()
+
+    @staticmethod
+    def place(table: str, name: str) -> str:
+        return f"[{table}] {name}" if name else table
+
+    @contextmanager
+    def opened(self, table: str, name: str) -> Iterator[Reading]:
+        """One entry as read. An error inside names the innermost entry that is open."""
+        key = (table, name)
+        with self._lock:
+            if key in self.in_use:
+                raise _cycle([n or t for t, n in (*self.in_use[self.in_use.index(key) :], key)])
+            if len(self.in_use) >= MAX_DEPTH:
+                raise LimitError(
+                    f"definitions call each other more than {MAX_DEPTH} deep", "Flatten them."
+                )
+            self.in_use.append(key)
+            try:
+                if key not in self._readings:
+                    self._readings[key] = self._read(table, name)
+                yield self._readings[key]
+            except InputError as error:
+                if error.place.startswith(("[", "loglik")):
+                    raise
+                with at(self.place(table, name)):
+                    raise
+            finally:
+                self.in_use.pop()
+
+    def reading(self, table: str, name: str) -> Reading:
+        with self.opened(table, name) as reading:
+            return reading
+
+    def definitions_in_order(self) -> list[str]:
+        """Each definition after those it uses, so that long chains need no recursion."""
+        defined = self.tables["define"]
+        uses = {}
+        for name in defined:
+            nodes = postorder(self.reading("define", name).node)
+            used = [
+                n.value[0] if n.op == "call" else n.value
+                for n in nodes
+                if n.op in ("call", "symbol")
+            ]
+            uses[name] = [u for u in used if u in defined and u not in self.arguments.get(name, ())]
+        try:
+            return list(TopologicalSorter(uses).static_order())
+        except CycleError as error:
+            with at(self.place("define", error.args[1][0])):
+                raise _cycle(error.args[1][::-1]) from None
+
+    def _read(self, table: str, name: str) -> Reading:
+        scope = self.scope
+        if formals := self.arguments.get(name, ()) if table == "define" else ():
+            shadowing = [x for x in formals if scope.roles.get(x, "definition") == "definition"]
+            scope = Scope(
+                {**scope.roles, **dict.fromkeys(shadowing, "argument")},
+                {f: arity for f, arity in scope.functions.items() if f not in formals},
+                lambda x: Node("symbol", value=x) if x in shadowing else self.scope.meaning(x),
+            )
+        reading = read(self.tables[table][name], scope, self.manuscript)
+        node = reading.node
+        # A manuscript prints a definition as "name = formula".
+        if node.op == "equation" and node.args[0].op == "symbol" and node.args[0].value == name:
+            node = node.args[1]
+        if node.op == "equation":
+            raise InputError("this is an equation, not a formula", "Keep only its right side.")
+        return replace(reading, node=builtins.as_value(node))
+
+
+def _cycle(path: list[str]) -> InputError:
+    return InputError(
+        f"the definitions go round in a cycle: {' -> '.join(path)}",
+        "Write one of them without the others.",
+    )
