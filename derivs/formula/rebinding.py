@@ -1,0 +1,132 @@
+"""A function in, a copy out that sees tracer-aware versions of the libraries that it uses.
+
+`math.exp`, `numpy.asarray`, `len` and their kin offer no hook for foreign types. The copy has its
+own globals, so nothing is patched, and other threads see no change.
+"""
+
+import builtins
+import inspect
+import sysconfig
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from derivs.formula.tracer import Tracer, combine, value
+from derivs.formula.tracing_laws import law_for
+from derivs.formula.tracing_rules import rule_for
+
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+class _ActsAsFloat(type):
+    """Makes `float(x)` keep a tracer, while `dtype=float` and `isinstance` still work."""
+
+    dtype = np.dtype(float)
+
+    def __call__(cls, x: Any = 0.0) -> Any:
+        return combine(value(x), x) if isinstance(x, Tracer) else np.float64(x)
+
+    def __instancecheck__(cls, x: Any) -> bool:
+        return not x.per_sample if isinstance(x, Tracer) else isinstance(x, float)
+
+
+_Float = _ActsAsFloat("float", (), {})
+
+
+class _View:
+    """A module or an object, with each attribute rebound as it is fetched."""
+
+    def __init__(self, fetch: Callable[[str], Any]) -> None:
+        self.__fetch = fetch
+
+    def __getattr__(self, name: str) -> Any:
+        return self.__fetch(name)
+
+
+class _Aware:
+    """A library function that follows its rule when it is handed a tracer."""
+
+    def __init__(self, function: Any, rule: Callable[..., Any]) -> None:
+        self.function, self.rule = function, rule
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        traced = _holds_tracer([*args, *options.values()])
+        return (self.rule if traced else self.function)(*args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.function, name)
+
+
+def _holds_tracer(thing: Any) -> bool:
+    if isinstance(thing, list | tuple):
+        return any(map(_holds_tracer, thing))
+    return isinstance(thing, Tracer)
+
+
+def rebound(function: Callable[..., Any]) -> Callable[..., Any]:
+    while isinstance(function, np.vectorize) or hasattr(function, "py_func"):
+        function = getattr(function, "py_func", None) or function.pyfunc
+    inner = inspect.unwrap(getattr(function, "func", function))
+    result: Callable[..., Any] = _Rebinder(_package(inner)).rebind(function)
+    return result
+
+
+def _package(function: Any) -> str:
+    return str(getattr(function, "__module__", "")).partition(".")[0]
+
+
+class _Rebinder:
+    def __init__(self, package: str) -> None:
+        self.package = package
+        self.copies: dict[FunctionType, FunctionType] = {}
+        self.builtins = vars(builtins) | {
+            **{name: self.rebind(getattr(builtins, name)) for name in ("len", "sum", "float")},
+            "__import__": lambda *args, **options: self.rebind(__import__(*args, **options)),
+        }
+
+    def rebind(self, thing: Any) -> Any:
+        if thing is float or thing is np.float64:
+            return _Float
+        if isinstance(thing, np.ufunc):
+            return thing
+        if rule := rule_for(thing):
+            return _Aware(thing, rule)
+        if law := law_for(thing):
+            return law
+        if isinstance(thing, ModuleType):
+            return _View(lambda name: self.rebind(getattr(thing, name)))
+        if isinstance(thing, partial):
+            return partial(self.rebind(thing.func), *thing.args, **thing.keywords)
+        if isinstance(thing, MethodType):
+            if law := law_for(thing.__self__):
+                return getattr(law, thing.__name__)
+            return MethodType(self.rebind(thing.__func__), thing.__self__)
+        if isinstance(thing, FunctionType) and (
+            _package(thing) == self.package or not thing.__code__.co_filename.startswith(_LIBRARIES)
+        ):
+            return self.copies.get(thing) or self._copy(thing)
+        return thing
+
+    def _copy(self, function: FunctionType) -> FunctionType:
+        names = {**function.__globals__, "__builtins__": self.builtins}
+        cells = tuple(CellType() for _ in function.__closure__ or ())
+        copy = FunctionType(function.__code__, names, closure=cells)
+        self.copies[function] = copy
+        copy.__defaults__ = tuple(map(self.rebind, function.__defaults__ or ()))
+        copy.__kwdefaults__ = function.__kwdefaults__
+        vars(copy).update(vars(function))
+        for name in names.keys() & set(_used_names(function.__code__)):
+            names[name] = self.rebind(names[name])
+        for cell, original in zip(cells, function.__closure__ or (), strict=True):
+            cell.cell_contents = self.rebind(original.cell_contents)
+        return copy
+
+
+def _used_names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _used_names(constant)

@@ -1,0 +1,197 @@
+"""The stand-in for a number or an array of samples, which records what is done to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, NoReturn
+
+import numpy as np
+
+from derivs.formula.functions import unequal
+from derivs.formula.graph import CONDITIONS, FALSE, ONE, TRUE, Node, build, number, where
+
+MAX_BRANCHES = 24
+
+
+class Untraceable(BaseException):
+    """Not an `Exception`, so that the traced code's own handlers let it pass."""
+
+
+@dataclass
+class Run:
+    """One call of the traced function. Its first branches follow `script`; the rest go to True."""
+
+    script: list[bool]
+    rule_for: Callable[[Any], Callable[..., Any] | None]
+    taken: dict[Node, bool] = field(default_factory=dict)
+    refusal: str = ""
+
+
+current_run: ContextVar[Run] = ContextVar("current_run")
+
+
+def refuse(reason: str) -> NoReturn:
+    if run := current_run.get(None):
+        run.refusal = run.refusal or reason
+    raise Untraceable(reason)
+
+
+def _forward(function: Callable[..., Any]) -> Any:
+    return lambda self, *args, **options: _dispatch(function, self, *args, **options)
+
+
+def _operator(ufunc: np.ufunc) -> tuple[Any, Any, Any]:
+    def in_place(self: Tracer, other: Any) -> Any:
+        result = _dispatch(ufunc, self, other)
+        # Other names for an array would change with it, and other names for a number would not.
+        self.content = None
+        return result
+
+    return _forward(ufunc), lambda self, other: _dispatch(ufunc, other, self), in_place
+
+
+def _dispatch(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    rule = current_run.get().rule_for(function)
+    if rule is None:
+        refuse(f"it calls `{function.__name__}`, which derivs does not know")
+    return rule(*args, **options)
+
+
+class Tracer:
+    """`per_sample` says that it is an array, and `mask` which of the samples it holds."""
+
+    def __init__(self, node: Node, per_sample: bool = False, mask: Node = TRUE) -> None:
+        self.content: Node | None = node
+        self.per_sample, self.mask = per_sample, mask
+
+    @property
+    def node(self) -> Node:
+        if self.content is None:
+            refuse("it changes a value in place that it also uses under another name")
+        return self.content
+
+    __add__, __radd__, __iadd__ = _operator(np.add)
+    __sub__, __rsub__, __isub__ = _operator(np.subtract)
+    __mul__, __rmul__, __imul__ = _operator(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operator(np.divide)
+    __pow__, __rpow__, __ipow__ = _operator(np.power)
+    __and__, __rand__, __iand__ = _operator(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operator(np.bitwise_or)
+    __matmul__, __rmatmul__, __imatmul__ = _operator(np.matmul)
+    __mod__, __rmod__, __imod__ = _operator(np.remainder)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operator(np.floor_divide)
+    __neg__, __pos__, __abs__ = map(_forward, (np.negative, np.positive, np.absolute))
+    __lt__, __le__, __eq__ = map(_forward, (np.less, np.less_equal, np.equal))
+    __gt__, __ge__, __ne__ = map(_forward, (np.greater, np.greater_equal, np.not_equal))
+    __invert__ = _forward(np.invert)
+    sum, mean, var, std, dot = map(_forward, (np.sum, np.mean, np.var, np.std, np.dot))
+    any, all, clip, copy = map(_forward, (np.any, np.all, np.clip, np.copy))
+    ravel, squeeze = map(_forward, (np.ravel, np.squeeze))
+    astype = flatten = _forward(np.array)
+    item = _forward(np.asarray)
+    size, shape, ndim = (property(_forward(f)) for f in (np.size, np.shape, np.ndim))
+    dtype = np.dtype(float)
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *args: Any, out: Any = None, **options: Any
+    ) -> Any:
+        if method != "__call__" or options.keys() - {"where"}:
+            refuse(f"it calls `{ufunc.__name__}` in a way that derivs does not know")
+        result = _dispatch(ufunc, *args)
+        if out is None and not options:
+            return result
+        if out is None or not isinstance(out[0], Tracer):
+            refuse(f"`{ufunc.__name__}` writes into an array that is not traced")
+        out[0].content = choose(options.get("where", True), result, out[0]).node
+        return out[0]
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return _dispatch(function, *args, **options)
+
+    def __bool__(self) -> bool:
+        run, test = current_run.get(), condition(self)
+        if test is TRUE or test is FALSE:
+            return test is TRUE
+        if test not in run.taken:
+            if len(run.taken) >= MAX_BRANCHES:
+                refuse("it branches or loops on its arguments too often")
+            run.taken[test] = run.script[len(run.taken) :][:1] != [False]
+        return run.taken[test]
+
+    def __getitem__(self, index: Any) -> Tracer:
+        if _is_everything(index):
+            return self
+        return Tracer(self.node, True, self._selection(index))
+
+    def __setitem__(self, index: Any, new: Any) -> None:
+        mask = self.mask if _is_everything(index) else self._selection(index)
+        new = lift(new)
+        if self.mask is not TRUE or (new.per_sample and new.mask is not mask):
+            refuse("it assigns one selection of the samples to another")
+        self.content = where(mask, value(new), value(self))
+        self.per_sample |= new.per_sample
+
+    def _selection(self, index: Any) -> Node:
+        if not (isinstance(index, Tracer) and index.node.op in CONDITIONS):
+            refuse("it picks samples by their position")
+        if index.mask is not self.mask:
+            refuse("it mixes different selections of the samples")
+        return self.mask & index.node
+
+    def __iter__(self) -> NoReturn:
+        refuse("it loops over an argument")
+
+    def __float__(self, *args: Any, **options: Any) -> NoReturn:
+        refuse("it hands an argument to code that needs a plain number")
+
+    __int__ = __index__ = __round__ = __complex__ = __len__ = __array__ = __float__
+
+    def __hash__(self) -> NoReturn:
+        refuse("it looks an argument up in a table")
+
+
+def _is_everything(index: Any) -> bool:
+    return index is ... or (isinstance(index, slice | tuple) and index in (slice(None), ()))
+
+
+def lift(thing: Any) -> Tracer:
+    if isinstance(thing, Tracer):
+        return thing
+    if isinstance(thing, np.ndarray | np.generic) and thing.ndim == 0:
+        return lift(float(thing) if thing.dtype.kind == "f" else thing.item())
+    if isinstance(thing, bool):
+        return Tracer(TRUE if thing else FALSE)
+    if isinstance(thing, int | Fraction):
+        return Tracer(number(thing))
+    if isinstance(thing, float):
+        return Tracer(Node("float", value=thing))
+    refuse(f"it computes with a value of type `{type(thing).__name__}`")
+
+
+def value(thing: Any) -> Node:
+    """As a number: a condition is 1 or 0."""
+    node = lift(thing).node
+    return where(node, ONE, 0) if node.op in CONDITIONS else node
+
+
+def condition(thing: Any) -> Node:
+    node = lift(thing).node
+    if node.op == "number":
+        return TRUE if node.value else FALSE
+    return node if node.op in CONDITIONS else unequal(node, 0)
+
+
+def combine(node: Node, *operands: Any) -> Tracer:
+    """The result of an elementwise operation, shaped like its operands."""
+    masks = {each.mask for each in map(lift, operands) if each.per_sample}
+    if len(masks) > 1:
+        refuse("it mixes different selections of the samples")
+    return Tracer(node, bool(masks), *masks)
+
+
+def choose(test: Any, then: Any, otherwise: Any) -> Tracer:
+    node = build("where", condition(test), value(then), value(otherwise))
+    return combine(node, test, then, otherwise)
