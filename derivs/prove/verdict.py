@@ -1,0 +1,138 @@
+"""What checking hands back: a `Verdict` for one claim, a `Report` for a model's claims."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from derivs.display import Displayed
+from derivs.formula.graph import Node
+
+
+class Status(StrEnum):
+    PROVED = "proved"
+    REFUTED = "refuted"
+    UNDECIDED = "undecided"
+    ERROR = "error"
+
+
+# The first status here that any claim has is the status of them all.
+_GRAVEST_FIRST = (Status.ERROR, Status.REFUTED, Status.UNDECIDED, Status.PROVED)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What the mistake is. The prover has confirmed the repair that `message` describes."""
+
+    kind: str
+    message: str
+    # For `partial-for-total` and `term`: what must be added to make the claim true.
+    term: Node | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict(Displayed):
+    """The outcome for one claim. It is truthy only when proved."""
+
+    status: Status
+    # The evidence or the obstacle; for an error its place, cause and remedy.
+    detail: str = ""
+    name: str = ""
+    model: str = ""
+    # Where the claim stands in a manuscript: "paper.tex:41".
+    origin: str = ""
+    # The claim as read, as text and as an `equation` graph, and the choices made in reading it.
+    read_as: str = ""
+    reading: Node | None = None
+    notes: tuple[str, ...] = ()
+    # Where a proved claim may fail to be defined, as conditions that keep clear of it.
+    conditions: tuple[str, ...] = ()
+    # Each name's exact value, and what the left and right sides come to there.
+    counterexample: dict[str, str] | None = None
+    values: tuple[str, str] | None = None
+    diagnosis: Diagnosis | None = None
+    # The right formula, in the claim's own notation and as an `equation` graph.
+    correction: str = ""
+    corrected: Node | None = None
+    seconds: float = field(default=0.0, compare=False)
+
+    def __bool__(self) -> bool:
+        return self.status is Status.PROVED
+
+    @property
+    def point(self) -> str:
+        return ", ".join(f"{name} = {x}" for name, x in (self.counterexample or {}).items())
+
+    @property
+    def message(self) -> str:
+        """All that there is to say beyond the status, as one paragraph."""
+        sentences = [self.detail]
+        if self.values:
+            start = f"At {self.point} the" if self.point else "The"
+            sentences.append(
+                f"{start} left side is {self.values[0]} and the right side is {self.values[1]}"
+            )
+        if self.diagnosis:
+            sentences.append(self.diagnosis.message)
+        sentences += self.notes
+        if self.correction:
+            sentences.append(f"The right formula is {self.correction}")
+        text = " ".join(s if s.endswith((".", "?")) else f"{s}." for s in sentences if s)
+        return f"{self.origin}: {text}" if self.origin else text
+
+    def as_json(self) -> dict[str, Any]:
+        found = self.diagnosis
+        return {
+            "model": self.model,
+            "name": self.name,
+            "verdict": str(self.status),
+            "read_as": self.read_as,
+            "conditions": list(self.conditions),
+            "counterexample": self.counterexample,
+            "diagnosis": found and {"kind": found.kind, "message": found.message},
+            "message": self.message,
+            "correction": self.correction or None,
+        }
+
+    def __repr__(self) -> str:
+        return f"{self.name}{': ' * bool(self.name)}{self.status}. {self.message}".rstrip()
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Displayed):
+    """A model's verdicts, by position or by label. It is truthy only when all are proved."""
+
+    verdicts: tuple[Verdict, ...]
+    model: str = ""
+    title: str = ""
+
+    @property
+    def status(self) -> Status:
+        found = {verdict.status for verdict in self}
+        return next((status for status in _GRAVEST_FIRST if status in found), Status.ERROR)
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(verdict.status for verdict in self)
+        return ", ".join(
+            f"{counts[status]} {status}{'s' * (status is Status.ERROR and counts[status] > 1)}"
+            for status in Status
+            if counts[status]
+        )
+
+    def __bool__(self) -> bool:
+        return self.status is Status.PROVED
+
+    def __iter__(self) -> Iterator[Verdict]:
+        return iter(self.verdicts)
+
+    def __len__(self) -> int:
+        return len(self.verdicts)
+
+    def __getitem__(self, key: int | str) -> Verdict:
+        return {v.name: v for v in self}[key] if isinstance(key, str) else self.verdicts[key]
+
+    def __repr__(self) -> str:
+        failures = [repr(verdict) for verdict in self if not verdict]
+        return "\n".join([f"{self.title or self.model}: {self.summary}", *failures])
