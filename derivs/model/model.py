@@ -19,6 +19,7 @@ from derivs.formula.graph import (
 from derivs.formula.scope import PER_SAMPLE, Reading, Scope
 from derivs.model import declarations
 from derivs.model.calculus import Calculus, density_name
+from derivs.model.compact import compact
 from derivs.model.entries import Entries, read
 
 
@@ -115,7 +116,7 @@ class Model(Displayed):
         from derivs.formula.sympy_bridge import to_sympy
 
         node = builtins.apply(kind, [self.read_value(f) for f in (formula, *variables)], Scope())
-        return to_sympy(self.expand(node))
+        return to_sympy(compact(self.expand(node), self.domain))
 
     def _intervals(self, table: str) -> dict[str, Interval]:
         intervals = {}

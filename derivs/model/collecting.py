@@ -1,0 +1,255 @@
+"""Collecting like terms and like factors: a graph in, an equal one in an author's order out."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from fractions import Fraction
+from math import gcd, lcm
+
+from derivs.formula.domain import Domain
+from derivs.formula.functions import absolute, exp, sign, sqrt
+from derivs.formula.graph import (
+    HALF,
+    ONE,
+    SUMS,
+    ZERO,
+    E,
+    Node,
+    add_all,
+    build,
+    factors,
+    has_minus,
+    is_integer,
+    multiply_all,
+    names,
+    number,
+    symbol,
+    terms,
+    with_args,
+)
+
+ADDITIVE = ("add", "sub", "neg")
+MULTIPLICATIVE = ("mul", "div", "pow", "sqrt", "exp")
+# Past this, a power of a product or of a number stays as it is written.
+_LARGEST_POWER = 64
+
+Powers = dict[Node, Node]
+Monomial = frozenset[tuple[Node, Node]]
+
+
+class Collector:
+    """Writes equal sums and products the same way each time, so that they can cancel."""
+
+    def __init__(self, domain: Domain) -> None:
+        self.domain = domain
+        self._positive = {
+            symbol(name)
+            for name, interval in domain.intervals.items()
+            if interval.bounds[0] > 0 or (interval.low is ZERO and not interval.includes_low)
+        }
+        self._bounded = {
+            name for name, i in domain.intervals.items() if None not in (i.low, i.high)
+        }
+        declared = sorted(domain.intervals, key=lambda name: name in domain.per_sample)
+        self._variables = {name: i for i, name in enumerate(declared)}
+        self._order: dict[Node, tuple[int, ...]] = {}
+        self._done: dict[Node, Node] = {}
+        self._sums: dict[frozenset[tuple[Monomial, Fraction]], Node] = {}
+
+    def __call__(self, root: Node) -> Node:
+        stack = [root]
+        while stack:
+            node = stack[-1]
+            if node in self._done:
+                stack.pop()
+                continue
+            parts = _parts(node)
+            if pending := [part for _, part in parts if part not in self._done]:
+                stack += reversed(pending)
+                continue
+            done = [(weight, self._done[part]) for weight, part in parts]
+            if node.op in ADDITIVE:
+                self._done[node] = self._sum(done)
+            elif node.op in ("mul", "div"):
+                self._done[node] = self._product(*self._powers(done))
+            else:
+                self._done[node] = self._other(with_args(node, [part for _, part in done]))
+        return self._done[root]
+
+    def multiple(self, node: Node) -> tuple[Fraction, Node]:
+        """A collected formula as a number times the rest."""
+        scale, powers = self._powers([(1, node)])
+        return scale, self._product(Fraction(1), powers)
+
+    def _other(self, node: Node) -> Node:
+        match node.op, node.args:
+            case op, _ if op in MULTIPLICATIVE:
+                return self._product(*self._powers([(1, node)]))
+            case "log", (u,) if u is ONE or u.op == "exp":
+                return ZERO if u is ONE else u.args[0]
+            case (("besseli" | "besselk"), (order, u)) if is_integer(order):
+                return build(node.op, abs(order.value), u)
+            case "where", (_, a, b) if a is b:
+                return a
+            case (("abs" | "sign") as op, (u,)):
+                scale, powers = self._powers([(1, u)])
+                sure = {b: e for b, e in powers.items() if b is E or b in self._positive}
+                rest = self._product(Fraction(1), {b: powers[b] for b in powers if b not in sure})
+                outside = (
+                    self._product(abs(scale), sure)
+                    if op == "abs"
+                    else number((scale > 0) - (scale < 0))
+                )
+                return self._product(
+                    *self._powers([(1, outside), (1, rest if rest is ONE else build(op, rest))])
+                )
+            case op, (u,) if op in SUMS:
+                scale, powers = self._powers([(1, u)])
+                inside = {
+                    b: e for b, e in powers.items() if self.domain.per_sample & {*names(b, e)}
+                }
+                outside = self._product(scale, {b: powers[b] for b in powers if b not in inside})
+                term = self._product(Fraction(1), inside)
+                total = ONE if op == "mean" and term is ONE else build(op, term)
+                return self._product(*self._powers([(1, outside), (1, total)]))
+        return node
+
+    def _powers(self, parts: Iterable[tuple[int, Node]]) -> tuple[Fraction, Powers]:
+        """A product as a number, and an exponent for each base."""
+        scale = Fraction(1)
+        exponents: dict[Node, list[Node]] = defaultdict(list)
+        stack = list(parts)[::-1]
+        while stack:
+            power, node = stack.pop()
+            small = abs(power) <= _LARGEST_POWER
+            match node.op, node.args:
+                case "number", _ if small and (node.value or power > 0):
+                    scale *= node.value**power
+                case "neg", (u,):
+                    scale *= 1 - 2 * (power % 2)
+                    stack.append((power, u))
+                case (("mul" | "div"), _) if small:
+                    stack += [(power * p, factor) for p, factor in factors(node)][::-1]
+                case "pow", (base, k) if is_integer(k):
+                    stack.append((power * int(k.value), base))
+                case (("pow" | "sqrt"), (base, *k)):
+                    exponents[base].append(power * (k[0] if k else HALF))
+                case "exp", (u,):
+                    multiple, rest = self.multiple(u)
+                    exponents[E] += [power * multiple * w * term for w, term in terms(rest)]
+                case (("add" | "sub"), _) if small:
+                    content, primitive = self._primitive(node)
+                    scale *= content**power
+                    exponents[primitive].append(number(power))
+                case _:
+                    exponents[node].append(number(power))
+        powers = {base: self(add_all(parts)) for base, parts in exponents.items()}
+        powers = {base: exponent for base, exponent in powers.items() if exponent is not ZERO}
+        return self._merge_signs(scale, powers)
+
+    def _merge_signs(self, scale: Fraction, powers: Powers) -> tuple[Fraction, Powers]:
+        """|u|^2 is u^2, sign(u)*|u| is u, u*(-u)^a is -(-u)^(a + 1), and sqrt(2)^2 is 2."""
+        for base, k in list(powers.items()):
+            if not is_integer(k) or abs(k.value) > _LARGEST_POWER:
+                continue
+            if base.op == "abs" and (k.value % 2 == 0 or powers.get(sign(*base.args)) is ONE):
+                gone = [absolute(*base.args), *[sign(*base.args)] * int(k.value % 2)]
+                plain = base.args[0]
+            elif -base in powers and not is_integer(powers[-base]):
+                powers = {**powers, -base: self(powers[-base] + k)}
+                del powers[base]
+                return self._merge_signs(scale * (-1) ** int(k.value % 2), powers)
+            elif base.op in ("mul", "div", "neg") or (base.op == "number" and base.value):
+                gone, plain = [base], base
+            else:
+                continue
+            kept = [(1, _raise(b, e)) for b, e in powers.items() if b not in gone]
+            return self._powers([(1, number(scale)), (int(k.value), plain), *kept])
+        return scale, powers
+
+    def _product(self, scale: Fraction, powers: Powers) -> Node:
+        if not scale:
+            return ZERO
+        if len(powers) == 1 and abs(scale) == 1:
+            [(base, exponent)] = powers.items()
+            if exponent is ONE and base.op in ADDITIVE:
+                return self._sum([(int(scale), base)])
+        ordered = sorted(powers.items(), key=lambda power: self._rank(_raise(*power), power[0]))
+        down = {b for b, e in ordered if b is not E and e.op == "number" and e.value < 0}
+        above = [number(scale.numerator), *(_raise(b, e) for b, e in ordered if b not in down)]
+        below = [number(scale.denominator), *(_raise(b, -e) for b, e in ordered if b in down)]
+        return multiply_all(above) / multiply_all(below)
+
+    def _rank(self, factor: Node, base: Node) -> tuple[int, ...]:
+        """Constants, variables, brackets, roots, then functions."""
+        if base is E or base.op in SUMS:
+            kind = 5
+        elif base.op in ("number", "pi", "symbol"):
+            kind = int(base.op == "symbol")
+        else:
+            kind = 3 if factor.op == "sqrt" else 2 if base.op in ADDITIVE else 4
+        return kind, *self._met(base)
+
+    def _met(self, base: Node) -> tuple[int, ...]:
+        """Bases of one kind go by their variables, then by when they were first met."""
+        if base not in self._order:
+            variables = sorted(
+                self._variables.get(name, len(self._variables)) for name in names(base)
+            )
+            self._order[base] = (len(variables), *variables, len(self._order))
+        return self._order[base]
+
+    def _monomials(self, parts: Iterable[tuple[int, Node]]) -> dict[Monomial, Fraction]:
+        found: dict[Monomial, Fraction] = defaultdict(Fraction)
+        for weight, part in parts:
+            for inner, term in terms(part):
+                scale, powers = self._powers([(1, term)])
+                found[frozenset(powers.items())] += weight * inner * scale
+        return {monomial: scale for monomial, scale in found.items() if scale}
+
+    def _sum(self, parts: Iterable[tuple[int, Node]]) -> Node:
+        return self._written(self._monomials(parts))
+
+    def _written(self, monomials: dict[Monomial, Fraction]) -> Node:
+        key = frozenset(monomials.items())
+        if key not in self._sums:
+            written = [self._product(scale, dict(m)) for m, scale in monomials.items()]
+            # People write 1 + exp(x) but x + 1, and start with a positive term.
+            linear = any(term.op == "symbol" for term in written)
+            written.sort(key=lambda t: (t.op == "number") * (-1 if t is ONE and not linear else 1))
+            first = next((term for term in written if not has_minus(term)), None)
+            self._sums[key] = add_all(sorted(written, key=lambda term: term is not first))
+        return self._sums[key]
+
+    def _primitive(self, total: Node) -> tuple[Fraction, Node]:
+        """A sum as a number times a sum with no common number, signed as when it was first met."""
+        monomials = self._monomials([(1, total)])
+        if len(monomials) < 2:
+            return Fraction(1), total
+        scales = monomials.values()
+        content = Fraction(
+            gcd(*(s.numerator for s in scales)), lcm(*(s.denominator for s in scales))
+        )
+        if content.denominator > 12 or content.numerator > 1000:
+            content = Fraction(1)
+        same, flipped = (
+            self._written({m: scale / c for m, scale in monomials.items()})
+            for c in (content, -content)
+        )
+        # People write 1 - v^2 for a bounded v, but nu - 1 for a large nu.
+        upside_down = max(scales) < 0 or (
+            monomials.get(frozenset(), 0) < 0 and self._bounded.issuperset(names(total))
+        )
+        if same not in self._order and (flipped in self._order or upside_down):
+            same, content = flipped, -content
+        self._met(same)
+        return content, same
+
+
+def _parts(node: Node) -> list[tuple[int, Node]]:
+    if node.op in ADDITIVE:
+        return terms(node)
+    return factors(node) if node.op in ("mul", "div") else [(1, arg) for arg in node.args]
+
+
+def _raise(base: Node, exponent: Node) -> Node:
+    return exp(exponent) if base is E else sqrt(base) if exponent is HALF else base**exponent

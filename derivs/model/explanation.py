@@ -1,0 +1,154 @@
+"""The chain rule, term by term: a model, a formula and a variable in, an `Explanation` out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from derivs.display import Displayed
+from derivs.errors import InputError
+from derivs.formula import builtins
+from derivs.formula.graph import (
+    ONE,
+    SUMS,
+    ZERO,
+    Node,
+    build,
+    contains,
+    names,
+    plain,
+    rewrite,
+    symbol,
+)
+from derivs.formula.scope import Scope
+from derivs.formula.text_printer import to_text
+from derivs.model import linear
+from derivs.model.calculus import density_name
+from derivs.model.compact import compact
+from derivs.model.differentiation import derivative
+from derivs.model.file import ModelLike, load
+from derivs.model.model import Model
+
+
+@dataclass(frozen=True)
+class Step:
+    """One line of working: a formula as written, and what it comes to."""
+
+    written: Node
+    value: Node
+
+
+@dataclass(frozen=True)
+class IndirectTerm:
+    """What reaches the formula through one source: ∂f/∂s times ds/dθ."""
+
+    source: str
+    rate: Step
+    # None where the formula is not a single sum, so that no one sample has a slope in it.
+    slope: Step | None
+    term: Step
+    why_zero: str
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Displayed):
+    model: Model
+    formula: Node
+    variable: str
+    held_fixed: tuple[str, ...]
+    direct: Step
+    indirect: tuple[IndirectTerm, ...]
+    result: Step
+
+    @property
+    def is_total(self) -> bool:
+        return self.result.written.op == "total"
+
+
+def explain(model: ModelLike, formula: Any, variable: Any = None) -> Explanation:
+    """Work out the total derivative of `formula` by `variable`, term by term.
+
+    Without a variable, `formula` is itself a derivative, such as "partial(J, v)".
+    """
+    model = load(model)
+    written = model.read_value(formula)
+    if variable is not None:
+        written = builtins.apply("total", [written, model.read_value(variable)], Scope())
+    while written.op == "symbol" and model.scope.roles[written.value] == "definition":
+        written = model.entries.reading("define", written.value).node
+    if written.op not in ("partial", "total"):
+        raise InputError(
+            f"`{to_text(written)}` is not a derivative, so it has no steps",
+            "Ask for `total(f, a)` or `partial(f, a)`.",
+        )
+    result = _step(model, written)
+    *earlier, by = written.args
+    inner = build(written.op, *earlier) if len(earlier) > 1 else earlier[0]
+    if (resolved := model.expand(by)).op != "symbol":
+        raise InputError("the steps are shown for a variable only", "Differentiate by one.")
+    name = resolved.value
+    moving = list(model.sources) if written.op == "total" else []
+    return Explanation(
+        model,
+        inner,
+        name,
+        tuple(x for x in model.variables if x != name and x not in moving),
+        _step(model, build("partial", inner, by)),
+        tuple(_indirect(model, inner, by, name, source) for source in moving),
+        result,
+    )
+
+
+def worked_out(model: Model, formula: Any) -> Node:
+    """A formula in the variables alone, in its shortest form."""
+    sources = {density_name(s): symbol(s) for s in model.sources}
+
+    def as_score(node: Node) -> Node:
+        if node.op == "call" and node.value[0] in sources and node.value[1] == (1,):
+            return -build("score", sources[node.value[0]], *node.args)
+        return node
+
+    return compact(rewrite(plain(model.expand(formula)), as_score), model.domain)
+
+
+def _step(model: Model, written: Node) -> Step:
+    return Step(written, worked_out(model, written))
+
+
+def _indirect(model: Model, f: Node, by: Node, name: str, source: str) -> IndirectTerm:
+    expanded = plain(model.expand(f))
+    rate = _step(model, build("total", symbol(source), by))
+    change = worked_out(model, derivative(expanded, {source: plain(model.expand(rate.written))}))
+    slope = None
+    if not contains(expanded, *SUMS):
+        slope = _step(model, build("partial", f, symbol(source)))
+    elif expanded.op in SUMS and not contains(expanded.args[0], *SUMS):
+        value = worked_out(model, derivative(expanded.args[0], {source: ONE}))
+        slope = Step(build("partial", _one_term(model, f), symbol(source)), value)
+    product = rate.written if slope is None else slope.written * rate.written
+    written = build(expanded.op, product) if slope and expanded.op in SUMS else product
+    why_zero = ""
+    if rate.value is ZERO:
+        why_zero = _why_still(model, source, name)
+    elif change is ZERO:
+        why_zero = f"{to_text(f)} does not change with {source}"
+    return IndirectTerm(source, rate, slope, Step(written, change), why_zero)
+
+
+def _one_term(model: Model, total: Node) -> Node:
+    """A name for one sample's share of a sum: L_t for L."""
+    stem = total.value if total.op == "symbol" else "L" if total.op == "loglik" else ""
+    return symbol(f"{stem}_t") if stem else total.args[0] if total.op in SUMS else symbol("f_t")
+
+
+def _why_still(model: Model, source: str, name: str) -> str:
+    """The equations that fix a source, when they are free of the variable."""
+    sources, needed = list(model.sources), {source}
+    rows: list[str] = []
+    for block_rows, columns in reversed(list(linear.blocks(model.calculus.jacobian_matrix))):
+        if needed & {sources[j] for j in columns}:
+            rows = [model.observations[i] for i in block_rows] + rows
+            needed |= set(names(*(model.mixing[x] for x in rows)))
+    if name in needed or name in rows:
+        return f"the effects of {name} on {source} cancel"
+    if len(rows) == 1:
+        return f"the equation for {rows[0]} fixes {source}, and it does not hold {name}"
+    return f"the equations for {', '.join(rows)} fix {source}, and they do not hold {name}"
