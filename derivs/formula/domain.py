@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from derivs.errors import InputError
 from derivs.formula.balls import to_float
@@ -66,6 +67,9 @@ class Domain:
 
 
 def read_interval(text: object) -> Interval:
+    if hasattr(text, "left_open"):
+        given: Any = text  # SymPy's Interval
+        text = f"{'[('[bool(given.left_open)]}{given.left}, {given.right}{'])'[bool(given.right_open)]}"
     written = text.strip() if isinstance(text, str) else ""
     if written.lower() in ("real", "reals"):
         return Interval()
