@@ -1,0 +1,244 @@
+"""Reading derivatives: fractions of `d` or `\\partial`, operators and primes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from derivs.errors import InputError, LimitError
+from derivs.formula import builtins
+from derivs.formula.builtins import operation
+from derivs.formula.graph import Node, contains, is_integer, symbol
+from derivs.formula.latex.layout import BRACKETS, OPERATORS
+from derivs.formula.latex.tokens import Item, split
+from derivs.formula.latex.vocabulary import THIN, UPRIGHT
+from derivs.formula.scope import MAX_ORDER, Scope
+
+if TYPE_CHECKING:
+    from derivs.formula.latex.parser import Parser
+
+_KINDS = {r"\partial": "partial", "d": "total", r"\d": "total"}
+
+
+@dataclass
+class _Printed:
+    """A derivative's parts. With nothing on `top` it is an operator."""
+
+    sign: Item
+    top: list[Item]
+    below: list[Item]
+    length: int
+
+
+def is_next(p: Parser) -> bool:
+    return _fraction(p) is not None or _subscripted(p)
+
+
+def in_slash(p: Parser) -> bool:
+    return p.peek(1).text == r"\partial"
+
+
+def read(p: Parser) -> Node | None:
+    """The derivative that comes next, if one does."""
+    if _subscripted(p):
+        return _by_subscript(p)
+    if (printed := _fraction(p)) is None:
+        return None
+    p.blamed, sign, top = p.peek(), printed.sign, printed.top
+    if sign.text == "d" and sign.font not in UPRIGHT and "d" in p.scope.roles:
+        raise InputError(
+            "`d` is declared, so this can be read as a derivative or as a ratio of products",
+            r"Write `\mathrm{d}` for the derivative, or `d \cdot` for the product.",
+        )
+    p.at += printed.length
+    order = 1
+    if top and top[0].text == "^":
+        order, top = _order(p, top[0].args[0]), top[1:]
+    kind, variables = _KINDS[sign.text], _variables(p, printed.below, sign, order)
+    if not top:
+        return _operator(p, kind, variables, reaches=True)
+    node = _derivative(p, kind, p.within(top, p.term), variables)
+    return p.scripted(node) if printed.length == 1 else node
+
+
+def primed(p: Parser, node: Node, variables: list[str], order: int) -> Node:
+    """A prime differentiates by the one variable that there is."""
+    has_sources = "source" in p.scope.roles.values()
+    if len(variables) != 1 or (has_sources and p.scope.roles.get(variables[0]) != "source"):
+        raise InputError(
+            "a prime does not say which derivative this is",
+            r"Write `\frac{\partial}{\partial x}` or `\frac{d}{dx}`, with its variable.",
+        )
+    return builtins.apply("partial", [node, *[symbol(variables[0])] * _limited(order)], Scope())
+
+
+def _subscripted(p: Parser) -> bool:
+    scripts = [p.peek(1).text, p.peek(2).text]
+    has_subscript = scripts[0] == "_" or scripts == ["^", "_"]
+    return p.peek().text in (r"\partial", r"\nabla") and has_subscript
+
+
+def _opened(items: list[Item]) -> list[Item]:
+    r"""Items with `{\partial x}` and `\mathrm{dx}` taken apart."""
+    result: list[Item] = []
+    for item in items:
+        if item.text == "{" and item.args[0][0].text in _KINDS:
+            result += item.args[0]
+        elif len(item.text) == 2 and item.text[0] == "d":
+            result += [replace(item, text="d"), replace(item, text=item.text[1])]
+        else:
+            result.append(item)
+    return result
+
+
+def _fraction(p: Parser) -> _Printed | None:
+    item = p.peek()
+    if item.text == r"\frac":
+        (top, below), length = map(_opened, item.args), 1
+    elif item.text in _KINDS and (slashed := _slashed(p)):
+        top, below, length = slashed
+    else:
+        return None
+    kinds = [_KINDS.get(side[0].text) if side else None for side in (top, below)]
+    if kinds[0] is None or kinds[0] != kinds[1] or len(below) < 2:
+        return None
+    if top[0].text == "d" and top[0].font not in UPRIGHT:
+        # A subscript or a sum shows that `d` is a name.
+        is_sum = any(i.text in OPERATORS for i in (*top, *below))
+        if is_sum or "_" in [side[1].text for side in (top, below) if side[1:]]:
+            return None
+        if below[1].text == "^" and len(below) == 2:
+            return None
+    return _Printed(top[0], top[1:], below, length)
+
+
+def _slashed(p: Parser) -> tuple[list[Item], list[Item], int] | None:
+    r"""`\partial^2 f/\partial x\,\partial y`, where each variable is one item with its scripts."""
+    sign, end = p.peek().text, 1
+    while p.peek(end).text not in ("", sign, *OPERATORS):
+        end += 1
+    slash, end = end, end + 1
+    while p.peek(slash).text == "/" and p.peek(end).text == sign:
+        end += 3 if p.peek(end + 1).word in ("log", "ln") else 2
+        while p.peek(end).text in ("^", "_"):
+            end += 1
+        if p.peek(1).text != "^":
+            break
+    if end == slash + 1 or p.at + end > len(p.items):
+        return None
+    return p.items[p.at : p.at + slash], p.items[p.at + slash + 1 : p.at + end], end
+
+
+def _limited(order: int) -> int:
+    if order > MAX_ORDER:
+        raise LimitError(f"a derivative has an order above {MAX_ORDER}", "Take a lower one.")
+    return order
+
+
+def _order(p: Parser, script: list[Item]) -> int:
+    order = p.value(script)
+    if not is_integer(order) or order.value < 1:
+        raise InputError("an order of derivative is a whole number", "Write it as a number.")
+    return _limited(int(order.value))
+
+
+def _variables(p: Parser, below: list[Item], sign: Item, order: int) -> list[Node]:
+    r"""The order on top tells whether `\partial\sigma^2` is twice by σ or once by σ²."""
+    signs = [text for text, kind in _KINDS.items() if kind == _KINDS[sign.text]]
+    entries, counts = split(below, *signs)[1:], []
+    bases = []
+    for entry in entries:
+        power = next((i for i in (*entry[:1], *entry[-2:][::-1]) if i.text == "^"), None)
+        if power and not (len(power.args[0]) == 1 and power.args[0][0].is_number):
+            power = power if power.args[0][0].word in p.indices.finite else None
+        counts.append(_order(p, power.args[0]) if power else 1)
+        bases.append([item for item in entry if item is not power])
+    if sum(counts) == order:
+        variables = [v for base, n in zip(bases, counts, strict=True) for v in [p.value(base)] * n]
+    elif len(entries) == order:
+        variables = [p.value(entry) for entry in entries]
+    else:
+        p.blamed = sign
+        raise InputError(
+            f"the derivative is of order {order} above the line, but not below it",
+            r"Make them agree. Twice by a square is `\partial(\sigma^2)^2`.",
+        )
+    # The rightmost acts first, which matters only between a variable and a formula in it.
+    return variables if all(v.op == "symbol" for v in variables) else variables[::-1]
+
+
+def _by_subscript(p: Parser) -> Node:
+    sign, scripts = p.take(), p.scripts()
+
+    def listed() -> list[Node]:
+        found = [p.factor()]
+        while p.accept(",") or p.at_factor():
+            found.append(p.factor())
+        return found
+
+    variables = p.within(scripts.below or [], listed)
+    order = _order(p, scripts.above) if scripts.above else len(variables)
+    p.blamed = sign
+    if scripts.primes or len(variables) not in (1, order):
+        raise InputError("the order does not fit the variables", "Write one for each derivative.")
+    if sign.text == r"\nabla" and "source" in p.scope.roles.values():
+        raise InputError(
+            r"`\nabla` can be read as the partial derivative or as the total one",
+            r"Write `\partial` or `d`.",
+        )
+    return _operator(p, "partial", variables * (order // len(variables)), reaches=False)
+
+
+def _operator(p: Parser, kind: str, variables: list[Node], reaches: bool) -> Node:
+    """A derivative of what follows. One that `reaches` takes a whole unbroken product."""
+    if not p.in_term() and p.peek().text != "-":
+        raise InputError("this derivative has nothing to act on", "Put its formula after it.")
+    moving = {x for v in variables for x in p.variables(v)}
+    moving |= {x for x, role in p.scope.roles.items() if role == "source"}
+
+    def moves(node: Node) -> bool:
+        return contains(node, "jacobian", "loglik", "call") or bool(moving & {*p.variables(node)})
+
+    reaches = reaches and p.peek().text not in BRACKETS
+    operand = operation("neg", p.factor()) if p.signs() else p.factor()
+    while p.in_term():
+        item, mark = p.peek(), p.at
+        p.accept("*")
+        is_another, p.at = is_next(p), mark
+        if is_another and moves(operand):
+            break
+        op, _, after = p.next_factor(operand)
+        whole = operation(op, operand, after)
+        if moves(operand) and not moves(after) and not p.in_term():
+            return operation(op, _derivative(p, kind, operand, variables), after)
+        if moves(operand) and moves(after):
+            short = operation(op, _derivative(p, kind, operand, variables), after)
+            if not reaches or item.gap >= THIN or item.text == "*":
+                raise p.ambiguous(item, _derivative(p, kind, whole, variables), short)
+            p.note("A derivative before a product is read as acting on all of it.")
+        operand = whole
+    return _derivative(p, kind, operand, variables)
+
+
+def _derivative(p: Parser, kind: str, f: Node, variables: list[Node]) -> Node:
+    """`d` is total and `\\partial` is partial, but for a bare source or observation."""
+    has_sources = "source" in p.scope.roles.values()
+    bare = p.scope.meaning(f.value) if has_sources and f.op == "symbol" else f
+    role = p.scope.roles.get(bare.value) if bare.op == "symbol" else None
+    if role in ("source", "observation"):
+        by = {p.scope.roles.get(x) for v in variables for x in p.variables(v)}
+        printed = "`\\partial`" if kind == "partial" else "`d`"
+        if role == "source" and kind == "partial" and "source" not in by:
+            kind = "total"
+            p.note(
+                f"{printed} of the source `{f.value}` is read as its total derivative, "
+                "with the observations held fixed."
+            )
+        elif role == "observation" and "observation" not in by:
+            if kind == "partial" or by == {"source"}:
+                p.note(
+                    f"{printed} of the observation `{f.value}` is read as the partial derivative "
+                    "of its mixing formula."
+                )
+                kind, f = "partial", operation("mixing", f)
+    return builtins.apply(kind, [f, *variables], Scope())

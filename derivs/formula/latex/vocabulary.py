@@ -1,0 +1,101 @@
+"""The tables of LaTeX's words: what is a letter, a font, an accent, a space or a synonym."""
+
+import unicodedata
+
+
+def _each(words: str, meaning: str) -> dict[str, str]:
+    return dict.fromkeys(words.split(), meaning)
+
+
+_LOWER = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi "
+    "omicron pi rho varsigma sigma tau upsilon phi chi psi omega"
+)
+_GREEK = dict(zip(map(chr, range(ord("α"), ord("ω") + 1)), _LOWER.split(), strict=True))
+# The name of each letter that LaTeX spells as a command.
+LETTERS = {
+    **{c.upper(): name.capitalize() for c, name in _GREEK.items() if c != "ς"},
+    **{**_GREEK, "ℓ": "ell", "ℏ": "hbar", "ħ": "hbar", "ϑ": "vartheta", "ϱ": "varrho"},
+    **{"ϖ": "varpi", "ϰ": "varkappa"},
+}
+LETTER_NAMES = frozenset({*LETTERS.values(), "varepsilon", "varphi"})
+
+FONTS = {
+    **_each(r"\mathrm \mathit \mathsf \mathtt \mathup \operatorname \operatorname*", "word"),
+    **_each(r"\text \textrm \textit \textsf \texttt \textnormal \textup \mbox \hbox", "text"),
+    **_each(r"\mathbf \boldsymbol \bm \pmb \textbf", "bold"),
+    **_each(r"\mathbb \mathbbm \mathds \Bbb", "bb"),
+    **{r"\mathcal": "cal", r"\mathscr": "scr", r"\mathfrak": "frak"},
+    **_each(r"\mathop \mathord \mathbin \mathrel \mathnormal \ensuremath \smash \boxed", ""),
+}
+FONT_SWITCHES = {**_each(r"\rm \it \sf \tt", "word"), r"\bf": "bold", r"\cal": "cal"}
+UPRIGHT = ("word", "text")
+
+ACCENTS = {f"\\{mark}": mark for mark in "hat bar tilde dot ddot check breve vec".split()}  # noqa: SIM905
+COMBINING = {"\u0302": r"\hat", "\u0304": r"\bar", "\u0305": r"\bar", "\u0303": r"\tilde"}
+
+# How far an item stands from the one before it.
+TOUCHING, BLANK, THIN, WIDE = range(4)
+SPACES = {
+    **dict.fromkeys((r"\,", r"\:", r"\;", r"\>", "\\ ", "\\\n", "~", r"\thinspace"), THIN),
+    **dict.fromkeys((r"\enspace", r"\medspace", r"\thickspace", r"\hspace", r"\hspace*"), THIN),
+    **dict.fromkeys((r"\quad", r"\qquad", r"\hfill"), WIDE),
+    **dict.fromkeys(
+        r"""\! \/ \displaystyle \textstyle \scriptstyle \scriptscriptstyle \limits \nolimits
+        \nonumber \notag \label \tag \tag* \phantom \hphantom \vphantom \vspace \color \textcolor
+        \mathstrut \strut \allowbreak \displaybreak \relax \xspace \protect \qedhere \small
+        \footnotesize \negthinspace""".split(),  # noqa: SIM905
+        BLANK,
+    ),
+}
+# Spaces whose argument prints nothing that counts.
+WITH_ARGUMENT = frozenset(
+    r"\label \tag \tag* \phantom \hphantom \vphantom \hspace \hspace* \vspace \color \textcolor".split()  # noqa: E501, SIM905
+)
+
+SYNONYMS = {
+    **_each(r"\dfrac \tfrac \cfrac \nicefrac \sfrac", r"\frac"),
+    **_each(r"\dbinom \tbinom", r"\binom"),
+    **_each(r"\cdot \times \ast × · ⋅ ∗ ∙", "*"),
+    **_each(r"− – ‐", "-"),
+    **_each(r"\div ÷ ∕ \slash", "/"),
+    **_each(r":= =: \coloneqq \coloneq \eqqcolon \equiv \triangleq ≡ ≔ ≜", "="),
+    **_each(r"\le \leq \leqslant \leqq ≤ ⩽", "<="),
+    **_each(r"\ge \geq \geqslant \geqq ≥ ⩾", ">="),
+    **_each(r"\ne \neq \not= ≠", "!="),
+    **_each(r"\land \wedge ∧", r"\land"),
+    **_each(r"\lor \vee ∨", r"\lor"),
+    **_each(r"\prime ′ ’", "'"),
+    **_each(r"\vert ∣", "|"),
+    **_each(r"\Vert \lVert \rVert ‖", r"\|"),
+    **_each(r"\cr \newline", "\\\\"),
+    **{r"\lt": "<", r"\gt": ">", r"\lnot": r"\neg", r"\star": "⋆", r"\dd": r"\d", "ⅆ": r"\d"},
+    **{r"\lbrack": "[", r"\rbrack": "]", r"\lbrace": r"\{", r"\rbrace": r"\}"},
+    **{r"\lparen": "(", r"\rparen": ")", r"\widehat": r"\hat", r"\overline": r"\bar"},
+    **{r"\widetilde": r"\tilde", "∂": r"\partial", "∇": r"\nabla", "∑": r"\sum", "∏": r"\prod"},
+    **{"√": r"\sqrt", "∞": r"\infty", "∈": r"\in", "≈": r"\approx", "∝": r"\propto"},
+    **{"±": r"\pm", "∫": r"\int", "∆": r"\Delta", r"\stackrel": r"\overset"},
+    **{f"\\up{name}": f"\\{name}" for name in LETTER_NAMES},
+}
+
+_NOT_EXACT = "is not an equality", "Claim an exact equation, with any constant written out."
+_NOT_SCALAR = "belongs to vectors and matrices", "Write the formula for their entries."
+_NO_ANALYSIS = "is beyond derivs", "Give the closed form."
+# What LaTeX prints and derivs does not read: why, and what to do.
+REFUSED = {
+    **dict.fromkeys((r"\approx", r"\simeq", r"\sim", r"\propto", r"\cong", r"\doteq"), _NOT_EXACT),
+    **dict.fromkeys((r"\|", r"\top", r"\det", r"\otimes", r"\odot", r"\intercal"), _NOT_SCALAR),
+    **dict.fromkeys((r"\int", r"\iint", r"\oint", r"\lim", r"\infty"), _NO_ANALYSIS),
+    **dict.fromkeys((r"\pm", r"\mp"), ("stands for two formulas", "Claim each sign on its own.")),
+    **dict.fromkeys((r"\dots", r"\ldots", r"\cdots"), ("leaves terms out", "Write them all.")),
+    r"\langle": ("is not a sample mean", r"Write `\frac{1}{n}\sum_{i=1}^{n}` for one."),
+    r"\lg": ("has base 2 for some and 10 for others", r"Write `\log_2` or `\log_{10}`."),
+    r"\eqref": ("must be the whole formula", r"Write `$\eqref{label}$` alone."),
+    "$": ("ends the formula too soon", "Put one formula between one pair of dollar signs."),
+}
+
+
+def plain_letter(character: str) -> str:
+    """A Unicode letter as LaTeX: `𝜇` is `\\mu`, and `𝑥` is `x`."""
+    letter = character if character in LETTERS else unicodedata.normalize("NFKC", character)
+    return f"\\{LETTERS[letter]}" if letter in LETTERS else letter
