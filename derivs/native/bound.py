@@ -1,0 +1,135 @@
+"""Sums over one data set, as a function of the parameters.
+
+What depends on the data alone is computed once: its sums always, and its per-sample values when
+loading them beats computing them and they fit in memory.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from derivs.errors import InputError
+from derivs.formula.graph import CONDITIONS, SUMS, Node, names, postorder, substitute, symbol
+from derivs.native import program, targets
+from derivs.native.arguments import flatten, real_array
+from derivs.native.doors import CallDoor, VectorDoor
+from derivs.native.operations import CONSTANTS, cost
+from derivs.native.sums import PerSample, unknown
+
+# The most bytes that are kept. A larger data set is read where it lies, piece by piece.
+MEMORY = 2**28
+# A column from the outer caches costs about as much as so many instructions.
+LOAD = 8
+
+
+class Bound:
+    """Call it with a vector of the arguments that `data` does not give, for one of the outputs."""
+
+    def __init__(
+        self,
+        root: Node,
+        arguments: Sequence[str],
+        data: Mapping[str, Any],
+        target: str | None,
+        threads: int | None,
+    ) -> None:
+        self.parameters = tuple(name for name in arguments if name not in data)
+        given = tuple(name for name in arguments if name in data)
+        values, shape = flatten(given, [data[name] for name in given])
+        fixed = dict(zip(given, values, strict=True))
+        self.size = int(np.prod(shape))
+        arrays = frozenset(name for name, value in fixed.items() if not isinstance(value, float))
+        if any(output in PerSample(arrays) for output in root.args):
+            raise InputError("an output has a value for each sample", "Take its sum or its mean.")
+
+        if ahead := _worth_keeping(root, self.parameters, arrays, self.size):
+            code = program.compiled(tuple(ahead), given, arrays, targets.choose(target), CallDoor())
+            labels = [f"kept {k}" for k in range(len(ahead))]
+            fixed |= dict(zip(labels, code.run(values, self.size, threads), strict=True))
+            root = substitute(root, dict(zip(ahead, map(symbol, labels), strict=True)))
+        fixed = {name: fixed[name] for name in names(root) if name in fixed}
+        self._root, self._target, self._threads = root, target, threads
+        self._start(fixed)
+
+    def _start(self, fixed: dict[str, Any]) -> None:
+        arrays = frozenset(name for name, value in fixed.items() if not isinstance(value, float))
+        fits = 8 * self.size * len(arrays) <= MEMORY
+        # A copy is quicker to read, and stays in step with what was computed ahead.
+        self._fixed = {n: _aligned(v) if fits and n in arrays else v for n, v in fixed.items()}
+        self._code = program.compiled(
+            self._root.args,
+            (*self.parameters, *fixed),
+            arrays,
+            targets.choose(self._target),
+            VectorDoor(len(self.parameters)),
+        )
+        words = [
+            value.ctypes.data if name in arrays else int(np.float64(value).view(np.uint64))
+            for name, value in self._fixed.items()
+        ]
+        self._frame = np.array([*words, self.size], np.uint64)
+        self._door = self._code.door if fits and self._code.pieces(self.size) == 1 else None
+
+    def __call__(self, theta: Any) -> np.ndarray:
+        if self._door and (result := self._door(self._frame, theta)) is not None:
+            return result
+        vector = real_array("theta", theta)
+        if vector.ndim > 1 or vector.size != len(self.parameters):
+            raise InputError(
+                f"theta has shape {vector.shape}, not ({len(self.parameters)},)",
+                f"Give a value for each parameter, in order: {', '.join(self.parameters)}.",
+            )
+        values = vector.astype(float).ravel().tolist()
+        if self._door and values:
+            return self._door(self._frame, np.array(values))
+        return np.array(self._code.run([*values, *self._fixed.values()], self.size, self._threads))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_code", "_frame", "_door")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start(self._fixed)
+
+
+def _worth_keeping(
+    root: Node, parameters: Sequence[str], arrays: frozenset[str], size: int
+) -> list[Node]:
+    """The data-only nodes to compute ahead."""
+    moving, varying = set(map(symbol, parameters)), PerSample(arrays)
+    for node in (order := postorder(root)):
+        if not moving.isdisjoint(node.args):
+            moving.add(node)
+    moving.add(root)
+    sums = [n for n in order if n.op in SUMS and n not in moving]
+    # Conditions are not kept, but what they compare may be.
+    still = {
+        n for n in order if n not in moving and n.op not in CONDITIONS and n.op not in CONSTANTS
+    }
+    users = unknown([root], still)
+    edge = list(
+        dict.fromkeys(a for n in users for a in n.args if a in still and a in varying and a.args)
+    )
+
+    def work(kept: list[Node]) -> tuple[int, int]:
+        """The instructions for each sample, and the columns among them."""
+        nodes = [n for n in unknown([root], {*sums, *kept}) if n in varying]
+        columns = len(kept) + sum(n.op == "symbol" for n in nodes)
+        return sum(map(cost, nodes)) + LOAD * columns, columns
+
+    dear = [n for n in edge if sum(cost(part) for part in postorder(n) if part in varying) > LOAD]
+    options = [([], work([])[0])]
+    for kept in (dear, edge):
+        instructions, columns = work(kept)
+        if 8 * size * columns <= MEMORY:
+            options.append((kept, instructions))
+    return sums + min(options, key=lambda option: option[1])[0]
+
+
+def _aligned(column: np.ndarray) -> np.ndarray:
+    """A float64 copy that starts on a cache line."""
+    room = np.empty(len(column) + 8)
+    copy = room[-room.ctypes.data % 64 // 8 :][: len(column)]
+    copy[:] = column
+    return copy

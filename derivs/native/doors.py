@@ -1,0 +1,219 @@
+"""Compiled functions that Python calls as it calls its built-ins, at a tenth of the cost of ctypes.
+
+A door takes only the arguments that need no care: floats, and contiguous float64 vectors that are
+too short for threads. For anything else it returns None, and the caller takes the general way.
+It reads the fields of floats and arrays as C extensions do, which both projects keep stable.
+"""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from derivs.formula.graph import Node, symbol
+from derivs.native.ir import Function, Module, integer
+from derivs.native.schedule import Schedule, Sweep
+
+_HEADER = object.__basicsize__
+# Of NumPy's PyArrayObject, in words after the header.
+_DATA, _DIMENSIONS, _SHAPE, _STRIDES, _DTYPE = 0, 1, 2, 3, 5
+_FASTCALL = 0x80
+_NULL = integer(0)
+
+
+class _Method(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def builtin(address: int, owner: object) -> Callable[..., Any]:
+    """The door at this address as a Python function, which keeps `owner` alive."""
+    method = _Method(b"kernel", address, _FASTCALL, None)
+    prototype = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
+    create = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+    return create(ctypes.addressof(method), (method, owner), None)
+
+
+class _Writer:
+    """Python objects are held as their addresses."""
+
+    def __init__(self, module: Module, plan: Schedule, arguments: int) -> None:
+        self.plan = plan
+        self.function = f = module.define("door", "i64", "i64", "i64*", "i64")
+        self.slots = f.allocate("double", len(plan.slots))
+        self.require(f.test("eq", f.args[2], integer(arguments)))
+        self.args = [f.load(f.args[1], k) for k in range(arguments)]
+
+    def api(self, name: str, *args: str, returns: str = "i64") -> str:
+        address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+        return self.function.call_address(address or 0, returns, *args)
+
+    def require(self, *conditions: str) -> None:
+        f = self.function
+        with f.when(f.binary("xor", reduce(partial(f.binary, "and"), conditions, "i1 1"), "i1 1")):
+            self.api("Py_IncRef", integer(id(None)), returns="void")
+            f.do(f"ret {integer(id(None))}")
+
+    def made(self, item: str, owned: str = _NULL) -> str:
+        """A new object. If memory ran out, drop what we own and pass the error on."""
+        with self.function.when(self.function.test("eq", item, _NULL), rare=True):
+            self.api("Py_DecRef", owned, returns="void")
+            self.function.do(f"ret {_NULL}")
+        return item
+
+    def field(self, item: str, word: int, kind: str) -> str:
+        address = self.function.binary("add", item, integer(_HEADER + 8 * word))
+        return self.function.load(self.function.cast(address, f"{kind}*", "inttoptr"))
+
+    def has_type(self, item: str, *types: type) -> str:
+        f, actual = self.function, self.field(item, -1, "i64")
+        return reduce(
+            partial(f.binary, "or"), (f.test("eq", actual, integer(id(t))) for t in types)
+        )
+
+    def require_vectors(self, items: Sequence[str], length: str = "") -> str:
+        """Return their common length."""
+        f = self.function
+        self.require(*(self.has_type(item, np.ndarray) for item in items))
+        self.require(
+            *(f.test("eq", self.field(item, _DIMENSIONS, "i32"), "i32 1") for item in items)
+        )
+        lengths = [f.load(self.field(item, _SHAPE, "i64*")) for item in items]
+        length, float64 = length or lengths[0], integer(id(np.dtype(float)))
+        self.require(
+            *(f.test("eq", other, length) for other in lengths),
+            *(f.test("eq", self.field(item, _DTYPE, "i64"), float64) for item in items),
+            *(
+                f.test("eq", f.load(self.field(item, _STRIDES, "i64*")), integer(8))
+                for item in items
+            ),
+        )
+        return length
+
+    def data(self, array: str) -> str:
+        return self.field(array, _DATA, "double*")
+
+    def empty(self, length: str, owned: str = _NULL) -> str:
+        size = self.made(self.api("PyLong_FromSsize_t", length), owned)
+        array = self.api("PyObject_CallOneArg", integer(id(np.empty)), size)
+        self.api("Py_DecRef", size, returns="void")
+        return self.made(array, owned)
+
+    def run(
+        self, steps: Sequence[Function], columns: dict[Node | int, str], count: str, brief: int
+    ) -> None:
+        """Run the steps. Other threads may run meanwhile, unless `count` is at most `brief`."""
+        f = self.function
+        f.store(f.cast(count, "double", "sitofp"), self.slots)
+        state, long = f.allocate("i64", 1), f.test("sgt", count, integer(brief))
+        with f.when(long):
+            f.store(self.api("PyEval_SaveThread"), state)
+        for step, compiled in zip(self.plan.steps, steps, strict=True):
+            if isinstance(step, Sweep):
+                table = f.allocate("double*", len(step.reads) + len(step.writes))
+                for k, column in enumerate([*step.reads, *step.writes]):
+                    f.store(columns[column], table, k)
+                totals = f.offset(self.slots, self.plan.slots[step.sums[0]] if step.sums else 0)
+                f.call(compiled, table, self.slots, integer(0), count, totals)
+            else:
+                f.call(compiled, self.slots)
+        with f.when(long):
+            self.api("PyEval_RestoreThread", f.load(state), returns="void")
+
+    def result(self, output: Node) -> str:
+        return self.function.load(self.slots, self.plan.slots[output])
+
+
+@dataclass(frozen=True)
+class CallDoor:
+    """door(*arguments) gives a tuple of the outputs, or the only one `bare`."""
+
+    bare: bool = False
+    spreads: ClassVar = True
+
+    def write(
+        self,
+        module: Module,
+        plan: Schedule,
+        steps: Sequence[Function],
+        names: Sequence[str],
+        longest: int,
+    ) -> None:
+        door = _Writer(module, plan, len(names))
+        f, given = door.function, dict(zip(map(symbol, names), door.args, strict=True))
+        scalars = {node: item for node, item in given.items() if node in plan.slots}
+        arrays = {node: item for node, item in given.items() if node not in plan.slots}
+        door.require(*(door.has_type(item, float, np.float64) for item in scalars.values()))
+        count = door.require_vectors(list(arrays.values())) if arrays else integer(1)
+        door.require(f.test("sle", count, integer(longest)))
+        for node, item in scalars.items():
+            f.store(door.field(item, 0, "double"), door.slots, plan.slots[node])
+        several = not self.bare
+        result = (
+            door.made(door.api("PyTuple_New", integer(len(plan.outputs)))) if several else _NULL
+        )
+
+        def keep(index: int, item: str) -> str:
+            if several:
+                door.api("PyTuple_SetItem", result, integer(index), item, returns="i32")
+            return result if several else item
+
+        columns: dict[Node | int, str] = {node: door.data(item) for node, item in arrays.items()}
+        for index in (i for i, is_array in enumerate(plan.is_array) if is_array):
+            array = door.empty(count, result)
+            columns[index], result = door.data(array), keep(index, array)
+        door.run(steps, columns, count, longest // 16)
+        for index in (i for i, is_array in enumerate(plan.is_array) if not is_array):
+            number = door.api("PyFloat_FromDouble", door.result(plan.outputs[index]))
+            result = keep(index, door.made(number, result))
+        f.do(f"ret {result}")
+
+
+@dataclass(frozen=True)
+class VectorDoor:
+    """door(frame, theta) gives a vector of the outputs, which are scalars.
+
+    `theta` holds the first `free` arguments. `frame` holds a word for each of the others, its float
+    or the address of its column, and then the count of samples.
+    """
+
+    free: int
+    spreads: ClassVar = False
+
+    def write(
+        self,
+        module: Module,
+        plan: Schedule,
+        steps: Sequence[Function],
+        names: Sequence[str],
+        longest: int,
+    ) -> None:
+        door = _Writer(module, plan, 2)
+        f, free = door.function, self.free
+        door.require_vectors(door.args[1:], integer(free))
+        frame, theta = map(door.data, door.args)
+        columns: dict[Node | int, str] = {}
+        for k, node in enumerate(map(symbol, names)):
+            if node in plan.slots:
+                value = f.load(theta, k) if k < free else f.load(frame, k - free)
+                f.store(value, door.slots, plan.slots[node])
+            else:
+                columns[node] = f.load(frame, k - free, "double*")
+        door.run(steps, columns, f.load(frame, len(names) - free, "i64"), longest // 16)
+        result = door.empty(integer(len(plan.outputs)))
+        vector = door.data(result)
+        for index, output in enumerate(plan.outputs):
+            f.store(door.result(output), vector, index)
+        f.do(f"ret {result}")
+
+
+Door: TypeAlias = CallDoor | VectorDoor

@@ -1,0 +1,134 @@
+"""One node of the graph to vector instructions, and what that costs."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from fractions import Fraction
+from functools import cache, partial
+from typing import Any
+
+from derivs.errors import InputError
+from derivs.formula.functions import FUNCTIONS
+from derivs.formula.graph import CONDITIONS, Node, is_integer, symbol
+from derivs.native import elementary, special
+from derivs.native.ir import Module
+from derivs.native.targets import TARGETS
+from derivs.native.vectors import Lanes, Mask, Vector, sqrt, where
+
+CONSTANTS = frozenset({"number", "float", "pi", "undefined"})
+# Products round once each, so a higher power needs the general algorithm to stay within 4 ulp.
+LARGEST_PRODUCT = 6
+
+_INSTRUCTIONS: dict[str, Callable[..., Any]] = {
+    "div": Vector.__truediv__,
+    "neg": Vector.__neg__,
+    "abs": abs,
+    "sqrt": sqrt,
+    "sign": elementary.sign,
+    "max": elementary.maximum,
+    "min": elementary.minimum,
+    "where": where,
+    "lt": Vector.__lt__,
+    "le": Vector.__le__,
+    "eq": Vector.equals,
+    "ne": lambda a, b: ~a.equals(b),
+    "and": Mask.__and__,
+    "or": Mask.__or__,
+    "not": Mask.__invert__,
+}
+
+ALGORITHMS: dict[str, Callable[..., Vector]] = {
+    **{
+        name: getattr(elementary, name)
+        for name in (
+            *("exp", "expm1", "log", "log1p", "log2", "log10", "cbrt", "hypot"),
+            *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+            *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "logit", "sigmoid", "logaddexp"),
+        )
+    },
+    **{name: getattr(special, name) for name in ("erf", "erfc", "erfcx", "loggamma", "lgamma")},
+    "pow": elementary.power,
+    "Phi": special.normal_cdf,
+    "digamma": partial(special.polygamma, 0),
+}
+_FROM_SCIPY = {
+    name: special.scipy_routine(function.numpy.removeprefix("scipy.special."))
+    for name, function in FUNCTIONS.items()
+    if function.numpy.startswith("scipy.special.") and name not in {*ALGORITHMS, "polygamma"}
+}
+# The functions that need not be spelt out in others.
+NATIVE = frozenset({*_INSTRUCTIONS, *ALGORITHMS, *_FROM_SCIPY, "polygamma"})
+
+
+def constant(node: Node) -> float:
+    if node.op == "number" and abs(node.value) >= 2**1024 - 2**970:
+        return math.inf if node.value > 0 else -math.inf
+    return math.pi if node.op == "pi" else math.nan if node.op == "undefined" else float(node.value)
+
+
+def apply(node: Node, args: Sequence[Any], lanes: Lanes, called: Collection[str] = ()) -> Any:
+    """The node's `Vector`, or `Mask`. Algorithms are inlined, except those to be `called`."""
+    if node.op in CONSTANTS:
+        return lanes.vector(constant(node))
+    if node.op in ("true", "false"):
+        return lanes.mask(node.op == "true")
+    if node.op in ("add", "sub", "mul"):
+        # Fusing one product of two would leave a·a - b·b nonzero at a = b, and its root NaN.
+        fuse = node.op == "mul" or not all(a.op in ("mul", "pow") for a in node.args)
+        return lanes.binary(f"f{node.op}{' contract' * fuse}", *args)
+    if node.op in _INSTRUCTIONS:
+        return _INSTRUCTIONS[node.op](*args)
+    if node.op in _FROM_SCIPY:
+        return _FROM_SCIPY[node.op](*args)
+    if (exponent := _simple_exponent(node)) is not None:
+        return _simple_power(args[0], exponent)
+    name, algorithm = node.op, ALGORITHMS.get(node.op)
+    if node.op == "polygamma" and is_integer(order := node.args[0]) and order.value >= 0:
+        name, args = f"polygamma{order.value}", args[1:]
+        algorithm = partial(special.polygamma, int(order.value))
+    if algorithm is None:
+        raise InputError(f"`{node!r}` cannot be computed", "Use formulas of built-in functions.")
+    return lanes.outlined(name, algorithm, *args) if node.op in called else algorithm(*args)
+
+
+def _simple_exponent(node: Node) -> Fraction | None:
+    if node.op != "pow" or node.args[1].op not in CONSTANTS:
+        return None
+    exponent = constant(node.args[1])
+    simple = abs(exponent) <= LARGEST_PRODUCT and (2 * exponent).is_integer()
+    return Fraction(exponent) if simple else None
+
+
+def _simple_power(x: Vector, exponent: Fraction) -> Vector:
+    if exponent < 0:
+        return 1 / _simple_power(x, -exponent)
+    if exponent == 2:
+        return x.lanes.binary("fmul contract", x, x)
+    whole = special.whole_power(x, int(exponent)) if exponent >= 1 else x.lanes.vector(1.0)
+    return whole if exponent.denominator == 1 else whole * sqrt(x)
+
+
+def repeated(nodes: Collection[Node], limit: int) -> set[str]:
+    """The algorithms that occur more than `limit` times, and so are better called than inlined."""
+    return {op for op, times in Counter(node.op for node in nodes).items() if times > limit}
+
+
+def cost(node: Node) -> int:
+    """Roughly how many arithmetic instructions the node takes, with a division as eight."""
+    if node.op in CONSTANTS or node.op == "neg" or not node.args:
+        return 0
+    if node.op in _FROM_SCIPY:
+        return 5000
+    if node.op in CONDITIONS or node.op in ("where", "add", "sub", "mul"):
+        return 1
+    literal = node.op == "polygamma" or _simple_exponent(node) is not None
+    blank = tuple(a if literal and a.op in CONSTANTS else symbol("x") for a in node.args)
+    return _measure(Node("loggamma" if node.op == "lgamma" else node.op, blank))
+
+
+@cache
+def _measure(node: Node) -> int:
+    function = Module(TARGETS["avx512"]).define("trial", "void", *["<8 x double>"] * len(node.args))
+    lanes = Lanes(function, 8)
+    apply(node, [Vector(lanes, (arg,)) for arg in function.args], lanes)
+    return sum(8 if "fdiv" in line or "sqrt" in line else 1 for line in function.lines)

@@ -1,0 +1,109 @@
+"""Decide what is computed when.
+
+In: the outputs, the arguments' names, and which of them are arrays. Out: a `Schedule`, in which
+steps of scalar code alternate with sweeps over the samples. Scalars pass between them in numbered
+slots. Without nested sums there is one sweep, with its scalars before it and the results after it.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from derivs.errors import InputError
+from derivs.formula.functions import FUNCTIONS, unfold
+from derivs.formula.graph import CONDITIONS, SUMS, Node, postorder, symbol
+from derivs.native.operations import CONSTANTS, NATIVE, cost
+from derivs.native.sums import COUNT, REDUCTIONS, PerSample, reduce_sums, unknown
+
+# Their accumulators stand on the stack, so more sums than this take another sweep.
+MOST_SUMS = 1024
+
+
+@dataclass(frozen=True)
+class Scalars:
+    """Compute these nodes, in order, and keep those that have a slot."""
+
+    nodes: list[Node]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One loop: read columns, compute nodes, and add to sums or write outputs."""
+
+    reads: list[Node]
+    nodes: list[Node]
+    # Their slots are consecutive.
+    sums: list[Node]
+    # Indices of outputs.
+    writes: list[int]
+
+    @property
+    def cost(self) -> int:
+        return sum(map(cost, self.nodes)) + len(self.sums) + 4 * len(self.reads + self.writes)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    outputs: tuple[Node, ...]
+    # For each output, whether it is an array.
+    is_array: tuple[bool, ...]
+    # The count of samples comes first, then the scalar arguments.
+    slots: dict[Node, int]
+    steps: list[Scalars | Sweep]
+
+
+def together(outputs: Sequence[Node]) -> Node:
+    """One root for all outputs, so that a walk sees their shared nodes once."""
+    return Node("outputs", tuple(outputs))
+
+
+def schedule(
+    outputs: Sequence[Node], names: Sequence[str], arrays: Collection[str], *, spread: bool = True
+) -> Schedule:
+    """With `spread`, an output that is the same for all samples is an array, unless it is a sum."""
+    root, varying = together(outputs), PerSample(arrays)
+    summed: set[Node] = set()
+    for node in (order := postorder(root)):
+        if node.op == "symbol" and node.value not in names:
+            raise InputError(f"`{node.value}` is not among the arguments", "Add it to them.")
+        if node.op in SUMS or not summed.isdisjoint(node.args):
+            summed.add(node)
+    is_array = tuple(o in varying or (spread and bool(arrays) and o not in summed) for o in outputs)
+    if any(node.op in FUNCTIONS and node.op not in NATIVE for node in order):
+        root = unfold(root, NATIVE)
+    root = reduce_sums(root, arrays)
+
+    given = [COUNT, *(symbol(name) for name in names if name not in arrays)]
+    order = unknown(root.args, given)
+    depth = dict.fromkeys(given, 0)
+    for node in order:
+        depth[node] = max((depth[a] for a in node.args), default=0) + (node.op in REDUCTIONS)
+    # Constants and conditions are cheap, so each step makes its own.
+    held = {
+        n for n in depth if n not in varying and n.op not in CONSTANTS and n.op not in CONDITIONS
+    }
+
+    steps: list[Scalars | Sweep] = []
+    known = set(given)
+    deepest = max(depth.values())
+    results = [o for o, array in zip(root.args, is_array, strict=True) if not array]
+    for level in range(deepest + 1):
+        ready = [n for n in order if n in held and depth[n] == level]
+        steps.append(Scalars(unknown(ready + results * (level == deepest), known)))
+        known.update(ready)
+        sums = [n for n in order if n.op in REDUCTIONS and depth[n] == level + 1]
+        writes = [i for i, o in enumerate(root.args) if is_array[i] and depth[o] == level]
+        while sums or writes:
+            some, sums = sums[:MOST_SUMS], sums[MOST_SUMS:]
+            terms = [*(a for n in some for a in n.args), *(root.args[i] for i in writes)]
+            nodes = unknown(terms, known)
+            steps.append(Sweep([n for n in nodes if n.op == "symbol"], nodes, some, writes))
+            known.update(some)
+            writes = []
+    kept = [*given, *(n for step in steps if isinstance(step, Sweep) for n in step.sums), *results]
+    kept += (o for o in root.args if o in held)
+    for step in steps:
+        inside = set(step.nodes)
+        users = step.nodes + (step.sums if isinstance(step, Sweep) else [])
+        kept += (a for node in users for a in node.args if a not in inside)
+    slots = {node: i for i, node in enumerate(dict.fromkeys(kept))}
+    return Schedule(root.args, is_array, slots, [s for s in steps if s != Scalars([])])

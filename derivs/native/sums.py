@@ -1,0 +1,141 @@
+"""Sums over the samples, rewritten so that the loop does less.
+
+In: a graph with `sum` and `mean`. Out: one with `count` (of the samples) and three reductions:
+
+    sum         term         Σ term
+    sum_log     u, ...       Σ log u + ..., kept as a running product
+    sum_log1p   t, ...       Σ log(1 + t) + ..., likewise
+
+Factors that are the same for all samples move outside. Terms other than logarithms stay together
+as written, since Σ (x - m) is more accurate than Σ x - n·m.
+"""
+
+from collections.abc import Collection, Container, Sequence
+from typing import TypeAlias
+
+from derivs.formula.graph import (
+    ONE,
+    SUMS,
+    ZERO,
+    Node,
+    build,
+    postorder,
+    symbol,
+    where,
+    with_args,
+)
+
+COUNT = Node("count")
+REDUCTIONS = frozenset({"sum", "sum_log", "sum_log1p"})
+# So many mantissas a sample cannot overflow the product of a block.
+FACTORS = 8
+
+_NEUTRAL = {"log": ONE, "log1p": ZERO}
+# A term as the rest, and the multiple of each logarithm in it.
+Separated: TypeAlias = tuple[Node, dict[Node, Node]]
+
+
+class PerSample:
+    """The nodes that have a value for each sample, for `in`. It remembers what it has seen."""
+
+    def __init__(self, arrays: Collection[str]) -> None:
+        self._known = {symbol(name): True for name in arrays}
+
+    def __contains__(self, root: Node) -> bool:
+        known = self._known
+        if root not in known:
+            for node in unknown([root], known):
+                reduces = node.op in SUMS or node.op in REDUCTIONS
+                known[node] = not reduces and any(known[a] for a in node.args)
+        return known[root]
+
+
+def unknown(roots: Sequence[Node], known: Container[Node]) -> list[Node]:
+    """Like `postorder`, but without the known nodes and whatever only they use."""
+    done: dict[Node, None] = {}
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            done[node] = None
+        elif node not in done and node not in known:
+            stack += [(node, True), *((a, False) for a in reversed(node.args))]
+    return list(done)
+
+
+def reduce_sums(root: Node, arrays: Collection[str]) -> Node:
+    order, varying = postorder(root), PerSample(arrays)
+    # A logarithm whose value is needed anyway is cheaper to add than to multiply.
+    needed = {root}
+    for node in reversed(order):
+        if node.op not in SUMS and (node in needed or not _is_linear(node, varying)):
+            needed.update(node.args)
+    new: dict[Node, Node] = {}
+    separated: dict[Node, Separated] = {}
+    for old in order:
+        node = with_args(old, [new[a] for a in old.args])
+        if old.op in SUMS:
+            node = _total(node.args[0], separated, varying)
+            node = node / COUNT if old.op == "mean" else node
+        elif old in varying:
+            # The logarithms of raw data may all be tiny, and a product would blur them.
+            if node.op in _NEUTRAL and old not in needed and node.args[0].args:
+                separated[node] = ZERO, {node: ONE}
+            elif _is_linear(node, varying) and any(a in separated for a in node.args):
+                separated[node] = _separate(node, separated)
+        new[old] = node
+    return new[root]
+
+
+def _is_linear(node: Node, varying: PerSample) -> bool:
+    match node.op:
+        case "mul":
+            return node in varying and not all(a in varying for a in node.args)
+        case "div":
+            return node in varying and node.args[1] not in varying
+    return node in varying and node.op in ("add", "sub", "neg", "where")
+
+
+def _separate(node: Node, separated: dict[Node, Separated]) -> Separated:
+    parts = [separated.get(a, (a, {})) for a in node.args]
+    rests, scales = [rest for rest, _ in parts], node.op in ("mul", "div")
+    logs: dict[Node, Node] = {}
+    for i, (_, inner) in enumerate(parts):
+        for log, multiple in inner.items():
+            if node.op != "where":
+                others = node.args if scales else (ZERO,) * len(parts)
+                multiple = build(node.op, *others[:i], multiple, *others[i + 1 :])
+            elif multiple.op == "number":
+                neutral = _NEUTRAL[log.op]
+                choices = (log.args[0], neutral) if i == 1 else (neutral, log.args[0])
+                log = Node(log.op, (where(node.args[0], *choices),))
+            else:
+                # The factor may be undefined where its branch is not chosen.
+                return node, {}
+            logs[log] = logs[log] + multiple if log in logs else multiple
+    only_logs = any(inner and rest is ZERO for rest, inner in parts)
+    if (scales and only_logs) or (node.op == "where" and rests[1:] == [ZERO, ZERO]):
+        return ZERO, logs
+    return with_args(node, rests), logs
+
+
+def _total(term: Node, separated: dict[Node, Separated], varying: PerSample) -> Node:
+    rest, logs = separated.get(term, (term, {}))
+    groups: dict[tuple[str, Node], list[Node]] = {}
+    for log, multiple in logs.items():
+        groups.setdefault((log.op, multiple), []).append(log.args[0])
+    total = _plain_total(rest, varying)
+    for (op, multiple), args in groups.items():
+        for first in range(0, len(args), FACTORS):
+            total += multiple * Node(f"sum_{op}", tuple(args[first : first + FACTORS]))
+    return total
+
+
+def _plain_total(term: Node, varying: PerSample) -> Node:
+    factor = ONE
+    while term.op in ("neg", "mul", "div") and _is_linear(term, varying):
+        factor = build(term.op, *(factor if a in varying else a for a in term.args))
+        term = next(a for a in term.args if a in varying)
+    if term is ZERO:
+        return ZERO
+    return factor * (Node("sum", (term,)) if term in varying else COUNT * term)
