@@ -100,8 +100,13 @@ def _simple_exponent(node: Node) -> Fraction | None:
 
 
 def _simple_power(x: Vector, exponent: Fraction) -> Vector:
+    if exponent == -2:
+        return _simple_power(1 / x, -exponent)
     if exponent < 0:
-        return 1 / _simple_power(x, -exponent)
+        # In two steps, since x³ may overflow where 1/x³ is still a number.
+        first = Fraction(math.ceil(-exponent) // 2)
+        above = 1 / _simple_power(x, first) if first else 1.0
+        return above / _simple_power(x, -exponent - first)
     if exponent == 2:
         return x.lanes.binary("fmul contract", x, x)
     whole = special.whole_power(x, int(exponent)) if exponent >= 1 else x.lanes.vector(1.0)
