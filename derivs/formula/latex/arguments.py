@@ -105,11 +105,9 @@ def _listed(p: Parser, name: str, is_call: bool, is_raised: bool) -> list[str]:
             p.note(f"`{name}` is declared as a value, so the bracket after it is a factor.")
             return []
         raise _not_a_function(p, name)
-    # A list such as `(\mu; \mathbf{x})` prints names more loosely than a formula does.
-    faces, p.names.faces = p.names.faces, {}
     p.take()
-    given = [p.value(entry) for entry in entries]
-    p.names.faces, p.blamed = faces, bracket
+    given = p.loosely(entries)
+    p.blamed = bracket
     for node, entry in zip(given, entries, strict=True):
         is_square = node.op == "pow" and is_integer(node.args[1]) and len(entries) > 1
         if not (node.op == "symbol" or (is_square and _is_name(entry[:-1]))):
@@ -125,9 +123,7 @@ def _listed(p: Parser, name: str, is_call: bool, is_raised: bool) -> list[str]:
     spelled = [p.show(node) for node in given]
     earlier = p.names.arguments.setdefault(name, spelled)
     if earlier[: len(spelled)] != spelled[: len(earlier)]:
-        raise InputError(
-            f"`{name}` stands at two different points", _as_function(name, held or [])
-        )
+        raise InputError(f"`{name}` stands at two different points", _as_function(name, held or []))
     p.note(f"`{name}` with its variables in brackets is read as `{name}` itself.")
     leading = len(split(split(inside, ";", r"\mid")[0], ","))
     return names(*given[:leading])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from derivs.errors import InputError
 from derivs.formula import builtins
 from derivs.formula.builtins import operation
+from derivs.formula.functions import SPELLINGS
 from derivs.formula.graph import ZERO, E, Node, is_integer, names, number
 from derivs.formula.latex import derivatives
 from derivs.formula.latex.layout import BRACKETS
@@ -24,12 +25,14 @@ OPERATORS = frozenset(builtins.CALLABLE) - LETTER_NAMES - {"sum", "where", "Piec
 # Functions that are printed as a letter, and need them.
 LETTER_FUNCTIONS = {
     **{"Gamma": "gamma", "Phi": "Phi", "phi": "phi", "varphi": "phi", "sigma": "sigmoid"},
-    **{"psi": "polygamma", "Psi": "polygamma", "digamma": "polygamma", "B": "beta"},
+    **{"psi": "polygamma", "Psi": "polygamma", "B": "beta"},
     **{"beta": "beta", "Beta": "beta", "I": "besseli", "K": "besselk"},
 }
 _LOGS = ("log", "ln")
 _INVERSES = {"logit": "sigmoid", "sigmoid": "logit"} | {
-    name + h: f"a{name}{h}" for name in ("sin", "cos", "tan", "cot", "sec", "csc") for h in ("", "h")
+    name + h: f"a{name}{h}"
+    for name in ("sin", "cos", "tan", "cot", "sec", "csc")
+    for h in ("", "h")
 }
 
 
@@ -38,9 +41,10 @@ def builtin(p: Parser, head: Head, scripts: Scripts) -> Node | None:
     name = head.base
     if name not in OPERATORS and head.font in UPRIGHT and name.lower() in OPERATORS:
         name = name.lower()
-    if name in LETTER_FUNCTIONS:
+    is_spelled = head.font == "operator" and name in SPELLINGS
+    if name in LETTER_FUNCTIONS and not is_spelled:
         return _letter(p, name, scripts) if _bracket(p) and not head.face[1] else None
-    if name not in OPERATORS:
+    if name not in OPERATORS and not is_spelled:
         return None
     if scripts.below is not None and name not in _LOGS:
         raise InputError(f"`{name}` takes no subscript", "List its arguments in brackets.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from derivs.errors import InputError, LimitError
 from derivs.formula import builtins
 from derivs.formula.builtins import operation
-from derivs.formula.graph import Node, contains, is_integer, symbol
+from derivs.formula.graph import Node, contains, is_integer, names, symbol
 from derivs.formula.latex.layout import BRACKETS, OPERATORS
 from derivs.formula.latex.tokens import Item, split
 from derivs.formula.latex.vocabulary import THIN, UPRIGHT
@@ -78,13 +78,13 @@ def _subscripted(p: Parser) -> bool:
     return p.peek().text in (r"\partial", r"\nabla") and has_subscript
 
 
-def _opened(items: list[Item]) -> list[Item]:
+def _opened(p: Parser, items: list[Item]) -> list[Item]:
     r"""Items with `{\partial x}` and `\mathrm{dx}` taken apart."""
     result: list[Item] = []
     for item in items:
         if item.text == "{" and item.args[0][0].text in _KINDS:
             result += item.args[0]
-        elif len(item.text) == 2 and item.text[0] == "d":
+        elif len(item.text) == 2 and item.text[0] == "d" and item.text not in p.scope.roles:
             result += [replace(item, text="d"), replace(item, text=item.text[1])]
         else:
             result.append(item)
@@ -94,7 +94,7 @@ def _opened(items: list[Item]) -> list[Item]:
 def _fraction(p: Parser) -> _Printed | None:
     item = p.peek()
     if item.text == r"\frac":
-        (top, below), length = map(_opened, item.args), 1
+        (top, below), length = [_opened(p, side) for side in item.args], 1
     elif item.text in _KINDS and (slashed := _slashed(p)):
         top, below, length = slashed
     else:
@@ -107,7 +107,7 @@ def _fraction(p: Parser) -> _Printed | None:
         is_sum = any(i.text in OPERATORS for i in (*top, *below))
         if is_sum or "_" in [side[1].text for side in (top, below) if side[1:]]:
             return None
-        if below[1].text == "^" and len(below) == 2:
+        if (below[1].text == "^" and len(below) == 2) or f"d{below[1].text}" in p.scope.roles:
             return None
     return _Printed(top[0], top[1:], below, length)
 
@@ -221,24 +221,34 @@ def _operator(p: Parser, kind: str, variables: list[Node], reaches: bool) -> Nod
 
 
 def _derivative(p: Parser, kind: str, f: Node, variables: list[Node]) -> Node:
+    read_kind, read_f = by_convention(kind, f, variables, p.scope)
+    printed = "`\\partial`" if kind == "partial" else "`d`"
+    if read_f is not f:
+        p.note(
+            f"{printed} of the observation `{f.value}` is read as the partial derivative of its "
+            "mixing formula."
+        )
+    elif read_kind != kind:
+        p.note(
+            f"{printed} of the source `{f.value}` is read as its total derivative, with the "
+            "observations held fixed."
+        )
+    return builtins.apply(read_kind, [read_f, *variables], Scope())
+
+
+def by_convention(kind: str, f: Node, variables: list[Node], scope: Scope) -> tuple[str, Node]:
     """`d` is total and `\\partial` is partial, but for a bare source or observation."""
-    has_sources = "source" in p.scope.roles.values()
-    bare = p.scope.meaning(f.value) if has_sources and f.op == "symbol" else f
-    role = p.scope.roles.get(bare.value) if bare.op == "symbol" else None
-    if role in ("source", "observation"):
-        by = {p.scope.roles.get(x) for v in variables for x in p.variables(v)}
-        printed = "`\\partial`" if kind == "partial" else "`d`"
-        if role == "source" and kind == "partial" and "source" not in by:
-            kind = "total"
-            p.note(
-                f"{printed} of the source `{f.value}` is read as its total derivative, "
-                "with the observations held fixed."
-            )
-        elif role == "observation" and "observation" not in by:
-            if kind == "partial" or by == {"source"}:
-                p.note(
-                    f"{printed} of the observation `{f.value}` is read as the partial derivative "
-                    "of its mixing formula."
-                )
-                kind, f = "partial", operation("mixing", f)
-    return builtins.apply(kind, [f, *variables], Scope())
+    if f.op != "symbol" or "source" not in scope.roles.values():
+        return kind, f
+    bare = scope.meaning(f.value)
+    role = scope.roles.get(bare.value) if bare.op == "symbol" else None
+    by = {scope.roles.get(x) for x in names(*map(scope.meaning, names(*variables)))}
+    if role == "source" and "source" not in by:
+        return "total", f
+    if (
+        role == "observation"
+        and "observation" not in by
+        and (kind == "partial" or by == {"source"})
+    ):
+        return "partial", operation("mixing", f)
+    return kind, f

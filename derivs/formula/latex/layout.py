@@ -21,7 +21,7 @@ OPERATORS = ("+", "-", "*", "/", *RELATIONS)
 ROW = "\\\\"
 
 _CLOSERS = {"(": ")", "[": "]", r"\{": r"\}", "{": "}", r"\lvert": r"\rvert"}
-_ARITIES = {r"\frac": 2, r"\binom": 2, r"\overset": 2, r"\abs": 1, **dict.fromkeys(ACCENTS, 1)}
+ARITIES = {r"\frac": 2, r"\binom": 2, r"\overset": 2, r"\abs": 1, **dict.fromkeys(ACCENTS, 1)}
 _INFIX = {r"\over": r"\frac", r"\choose": r"\binom"}
 _PHYSICS = {r"\pdv": r"\partial", r"\dv": r"\d", r"\odv": r"\d"}
 _CASES = (r"\begin{cases}", r"\begin{dcases}")
@@ -106,7 +106,9 @@ class _Builder:
         if text in _CLOSERS:
             if after == r"\in" and text in ("(", "["):
                 ends = self.interval_closer()
-                return [replace(token, text=text + ends, args=[self.sequence(token, font, (ends,))])]
+                return [
+                    replace(token, text=text + ends, args=[self.sequence(token, font, (ends,))])
+                ]
             token.args = [self.sequence(token, font, (_CLOSERS[text],))]
             return _unwrapped(token, token.args[0]) if text == "{" else [token]
         if text in FONTS:
@@ -123,8 +125,8 @@ class _Builder:
         if text == r"\sqrt":
             index = self.optional(font)
             token.args = [self.argument(token, font), *[index] * bool(index)]
-        elif text in _ARITIES:
-            last = _ARITIES[text] - 1
+        elif text in ARITIES:
+            last = ARITIES[text] - 1
             token.args = [self.argument(token, font, i == last) for i in range(last + 1)]
             if text == r"\overset":
                 return _unwrapped(token, token.args[1])
@@ -144,7 +146,8 @@ class _Builder:
                 r"Write one scalar equation, with `\begin{cases}` for its branches.",
                 token.start,
             )
-        elif font in UPRIGHT and text.isalpha():
+        elif font in UPRIGHT and (text.isalpha() or text == r"\_"):
+            token.text = token.word
             while (self.next.isalnum() or self.next == r"\_") and self.tokens[-1].gap == TOUCHING:
                 token.text += self.tokens.pop().word
         return [token]
@@ -220,7 +223,9 @@ def _one_row(items: list[Item]) -> list[Item]:
             is_new = first != "=" and last not in OPERATORS and any(i.text == "=" for i in row)
             if is_new and has_equals:
                 cause = "a second equation starts here"
-                raise Misprint(cause, "Give each one a claim, or a label, of its own.", row[0].start)
+                raise Misprint(
+                    cause, "Give each one a claim, or a label, of its own.", row[0].start
+                )
             if last == first == "-":
                 cause = "a minus sign both ends a row and starts the next"
                 raise Misprint(cause, "Write `-` once, or `+` for two.", row[0].start)

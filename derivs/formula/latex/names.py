@@ -1,12 +1,18 @@
 """Matching a printed name, such as `\\hat{\\beta}_{1}`, with a declared one, such as `beta1_hat`."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from derivs.errors import InputError
-from derivs.formula.latex.vocabulary import LETTER_NAMES, UPRIGHT, plain_letter
+from derivs.formula.latex.vocabulary import ACCENTS, LETTER_NAMES, UPRIGHT, plain_letter
 from derivs.formula.scope import Scope
+
+_STUCK = re.compile(rf"([^h]|{'|'.join(sorted(LETTER_NAMES))})(hat|bar|tilde)")
+# These Greek letters look like Latin ones, so LaTeX has no command for them.
+_NO_COMMAND = {"omicron", "Omicron", "Alpha", "Beta", "Epsilon", "Zeta", "Eta", "Iota", "Kappa"}
+_NO_COMMAND |= {"Mu", "Nu", "Rho", "Tau", "Chi"}
 
 
 @dataclass(frozen=True)
@@ -36,13 +42,12 @@ class Names:
 
     def find(self, head: Head, parts: Sequence[str] = ()) -> str | None:
         for words in _spellings(head, parts):
-            key = "".join(words).replace("_", "")
-            found = self.by_key.get(key, [])
-            # `x_i` is not the letter `xi`.
-            if key in LETTER_NAMES and len(words) > 1:
-                found = [name for name in found if "_" in name.strip("_")]
-            elif key in LETTER_NAMES:
-                found = [name for name in found if "_" not in name.strip("_")]
+            joined = key("".join(words))
+            found = self.by_key.get(joined, [])
+            if joined in LETTER_NAMES:
+                # `x_i` is not the letter `xi`.
+                has_parts = "_" in "_".join(words).strip("_")
+                found = [name for name in found if ("_" in name.strip("_")) == has_parts]
             exact = [name for name in found if name in ("_".join(words), head.spelled(parts))]
             if len(exact or found) > 1:
                 cause = f"this matches both `{found[0]}` and `{found[1]}`"
@@ -64,9 +69,39 @@ class Names:
 def _by_key(names: tuple[str, ...]) -> dict[str, list[str]]:
     table: dict[str, list[str]] = {}
     for name in names:
-        key = "".join(plain_letter(c).removeprefix("\\") for c in name if c != "_")
-        table.setdefault(key, []).append(name)
+        table.setdefault(key(name), []).append(name)
     return table
+
+
+@lru_cache(maxsize=4096)
+def key(name: str) -> str:
+    """What all the spellings of a name share: `μ_1` and `mu1` have one key."""
+    return "".join(plain_letter(c).removeprefix("\\") for c in name if c != "_")
+
+
+def spell(name: str, index: str = "", literally: bool = False) -> str:
+    r"""A declared name as LaTeX: `beta1_hat` is `\hat{\beta}_{1}`."""
+    words = [key(word) for word in re.findall(r"\d+|[^\d_]+", name)]
+    if stuck := _STUCK.fullmatch("".join(words[:1])):
+        words[:1] = stuck.groups()
+    marks = [word for word in words if word in ACCENTS.values()]
+    words = [word for word in words if word not in marks]
+    is_odd = not words or words[0].isdigit() or len(marks) > 1 or name[0] == "_"
+    if literally or is_odd or not name.isidentifier():
+        escaped = re.sub(r"\W", "", name).replace("_", r"\_")
+        return rf"\mathrm{{{escaped}}}" + f"_{{{index}}}" * bool(index)
+    base, *parts = map(_word, words)
+    base = rf"\{marks[0]}{{{base}}}" if marks else base
+    if len(parts) == 2 and not words[1].isdigit():
+        parts = [f"{parts[0]}_{{{parts[1]}}}"]
+    below = ",".join(filter(None, [*parts, index]))
+    return f"{base}_{{{below}}}" if below else base
+
+
+def _word(word: str) -> str:
+    if word in LETTER_NAMES and word not in _NO_COMMAND:
+        return f"\\{word}"
+    return word if len(word) == 1 or word.isdigit() else rf"\mathrm{{{word}}}"
 
 
 def _spellings(head: Head, parts: Sequence[str]) -> Iterator[list[str]]:

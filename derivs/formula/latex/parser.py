@@ -27,7 +27,6 @@ from derivs.formula.latex.layout import BRACKETS, RELATIONS, ROW, too_deep, with
 from derivs.formula.latex.names import Names
 from derivs.formula.latex.tokens import Item, split
 from derivs.formula.latex.vocabulary import REFUSED, TOUCHING, WIDE
-from derivs.formula.latex_printer import to_latex
 from derivs.formula.scope import MAX_NESTING, Scope
 from derivs.formula.text import read_number
 
@@ -78,6 +77,8 @@ class Parser:
         self.notes[text] = None
 
     def show(self, node: Node) -> str:
+        from derivs.formula.latex_printer import to_latex
+
         return f"`{to_latex(node, self.scope)}`"
 
     def ambiguous(self, item: Item, one: Node, other: Node) -> InputError:
@@ -100,13 +101,21 @@ class Parser:
     def value(self, items: list[Item]) -> Node:
         return self.within(items, self.expression)
 
+    def loosely(self, entries: list[list[Item]]) -> list[Node]:
+        r"""Values where a name needs no index or font: `\overline{x^2}`, `\ell(\mu; \bm{x})`."""
+        faces, self.names.faces = self.names.faces, {}
+        values = [self.value(entry) for entry in entries]
+        self.names.faces = faces
+        return values
+
     def variables(self, node: Node) -> list[str]:
         """The variables that a formula as read can depend on."""
         return names(*map(self.scope.meaning, names(node)))
 
     def statement(self) -> Node:
         """A value, a condition, or an equation."""
-        if not any(item.text == "=" for item in self.items):
+        signs = {item.text for item in self.items}
+        if "=" not in signs or signs & {*_AND, *_OR}:
             return self.condition()
         sides = [self.expression()]
         while self.accept("="):
@@ -167,7 +176,9 @@ class Parser:
     def term(self) -> Node:
         negative, node = self.signs(), self.factor()
         while self.in_term():
-            node = operation(*self.next_factor(node))
+            op, left, right = self.next_factor(node)
+            is_mean = (op, left, right.op) == ("mul", 1 / sums.COUNT, "sum")
+            node = operation("mean", *right.args) if is_mean else operation(op, left, right)
         return operation("neg", node) if negative else node
 
     def in_term(self) -> bool:
@@ -255,7 +266,9 @@ class Parser:
         if item.is_number:
             return read_number(item.text)
         if item.text in BRACKETS:
-            compares = any(i.text in (*RELATIONS, r"\in", r"\neg", *_AND, *_OR) for i in item.args[0])
+            compares = any(
+                i.text in (*RELATIONS, r"\in", r"\neg", *_AND, *_OR) for i in item.args[0]
+            )
             node = self.within(item.args[0], self.condition if compares else self.expression)
             return where(node, ONE, ZERO) if item.text == "[" and node.op in CONDITIONS else node
         if item.text == "{":
@@ -377,5 +390,5 @@ def _no_subscript() -> InputError:
     return InputError(
         "derivs does not read a subscript here, as a point or as what is held fixed",
         r"`\partial` holds the sources fixed, and `d` the observations. For a value at a point, "
-        "define a function, such as \"f(u)\", and write `f'(0)`.",
+        'define a function, such as "f(u)", and write `f\'(0)`.',
     )

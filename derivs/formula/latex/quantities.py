@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from derivs.errors import InputError, did_you_mean
 from derivs.formula import builtins
 from derivs.formula.builtins import CONSTANTS, operation
-from derivs.formula.graph import ONE, PI, ZERO, E, Node, is_integer, number, symbol, where
+from derivs.formula.graph import ONE, PI, ZERO, E, Node, is_integer, symbol, where
 from derivs.formula.latex import arguments, calls
 from derivs.formula.latex.layout import BRACKETS, RELATIONS
 from derivs.formula.latex.names import Head
@@ -41,7 +41,10 @@ def read(p: Parser) -> Node | None:
     parts = _parts(p, scripts.below or [])
     if not parts and not head.marks and (bound := p.indices.value(head.base)) is not None:
         return p.scripted(bound, scripts)
-    if declared := _declared(p, head, parts, scripts):
+    # A value cannot stand in the way of `\max` or `\operatorname{gamma}`.
+    is_operator = first.font == "operator" or (first.text[0] == "\\" and not first.is_letter)
+    is_builtin = is_operator and head.base in builtins.CALLABLE and head.base in p.scope.roles
+    if not is_builtin and (declared := _declared(p, head, parts, scripts)):
         name, scripts, indexed = declared
         if name in p.scope.functions:
             p.names.record(name, head.face)
@@ -198,7 +201,7 @@ def _indicator(p: Parser) -> Node | None:
 def _mean(p: Parser, accent: Item) -> Node:
     if accent.text != r"\bar":
         raise InputError(f"`{accent.text}` stands over more than a name", "Define it as a name.")
-    node = p.value(accent.args[0])
+    [node] = p.loosely(accent.args)
     p.blamed = accent
     return p.scripted(_mean_of(p, node))
 
@@ -235,7 +238,7 @@ def _unknown(p: Parser, first: Item, head: Head, parts: list[str]) -> InputError
         )
     if len(head.base) > 1 and head.font in UPRIGHT and p.peek().text in BRACKETS:
         return builtins.unknown_function(name, p.scope)
-    if len(parts) == 1 and parts[0].isalpha() and p.names.find(head, [str(number(1).value)]):
+    if len(parts) == 1 and parts[0].isalpha() and p.names.find(head, ["1"]):
         return InputError(
             f"unknown name `{name}`",
             f"Claim it for one value of `{parts[0]}` at a time, or give its sum limits that are "

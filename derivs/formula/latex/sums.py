@@ -54,7 +54,7 @@ class Indices:
         everything = list(walk(items))
         for row in [items, *(arg for item in everything for arg in item.args)]:
             for i, item in enumerate(row):
-                if item.text == r"\sum":
+                if item.text in (r"\sum", r"\prod"):
                     self.counts |= _upper_names(row[i + 1 : i + 3])
 
     def use(self, index: str) -> int:
@@ -86,7 +86,11 @@ class Indices:
 
     def can_mark(self, p: Parser, word: str) -> bool:
         """Whether `word` can number the samples here."""
-        is_new = word in _SAMPLE_LETTERS and word not in (*p.scope.roles, *self.counts, *self.finite)
+        is_new = word in _SAMPLE_LETTERS and word not in (
+            *p.scope.roles,
+            *self.counts,
+            *self.finite,
+        )
         return word in self.sample or is_new
 
     def mark(self, p: Parser, word: str, name: str) -> None:
@@ -182,7 +186,10 @@ def _over_samples(p: Parser, sign: Item, index: str) -> Node:
             r"Declare names under [data], or sum between numbers, as in `\sum_{k=1}^{3}`.",
         )
     indices = p.indices
-    shadowed, indices.finite = indices.finite, {k: v for k, v in indices.finite.items() if k != index}
+    shadowed, indices.finite = (
+        indices.finite,
+        {k: v for k, v in indices.finite.items() if k != index},
+    )
     indices.sample.append(index)
     indices.summed.add(index)
     term = p.term()

@@ -57,7 +57,7 @@ class Item:
     @property
     def is_letter(self) -> bool:
         """A letter of any alphabet, or an upright word."""
-        return self.text[:1].isalpha() or self.word in LETTER_NAMES
+        return self.text.isidentifier() and self.text != "_" or self.word in LETTER_NAMES
 
 
 class Misprint(InputError):

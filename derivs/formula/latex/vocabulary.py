@@ -21,7 +21,8 @@ LETTERS = {
 LETTER_NAMES = frozenset({*LETTERS.values(), "varepsilon", "varphi"})
 
 FONTS = {
-    **_each(r"\mathrm \mathit \mathsf \mathtt \mathup \operatorname \operatorname*", "word"),
+    **_each(r"\mathrm \mathit \mathsf \mathtt \mathup", "word"),
+    **_each(r"\operatorname \operatorname*", "operator"),
     **_each(r"\text \textrm \textit \textsf \texttt \textnormal \textup \mbox \hbox", "text"),
     **_each(r"\mathbf \boldsymbol \bm \pmb \textbf", "bold"),
     **_each(r"\mathbb \mathbbm \mathds \Bbb", "bb"),
@@ -29,7 +30,7 @@ FONTS = {
     **_each(r"\mathop \mathord \mathbin \mathrel \mathnormal \ensuremath \smash \boxed", ""),
 }
 FONT_SWITCHES = {**_each(r"\rm \it \sf \tt", "word"), r"\bf": "bold", r"\cal": "cal"}
-UPRIGHT = ("word", "text")
+UPRIGHT = ("word", "text", "operator")
 
 ACCENTS = {f"\\{mark}": mark for mark in "hat bar tilde dot ddot check breve vec".split()}  # noqa: SIM905
 COMBINING = {"\u0302": r"\hat", "\u0304": r"\bar", "\u0305": r"\bar", "\u0303": r"\tilde"}
