@@ -32,7 +32,9 @@ _TO_SYMPY: dict[str, Callable[..., Any]] = {
     **{"and": sympy.And, "or": sympy.Or, "not": sympy.Not},
     **{"sum": sympy.Function("sum"), "mean": sympy.Function("mean")},
     **{name: getattr(sympy, f.sympy) for name, f in FUNCTIONS.items() if f.sympy},
-    "where": lambda condition, a, b: sympy.Piecewise((a, condition), (b, True)),
+    "where": lambda condition, a, b: sympy.Piecewise(
+        (a, condition), *(b.args if b.is_Piecewise else [(b, True)])
+    ),
 }
 _CONSTANTS = {"pi": sympy.pi, "undefined": sympy.nan, "true": sympy.true, "false": sympy.false}
 _RELATIONS = {"<": "lt", "<=": "le", ">": "lt", ">=": "le", "==": "eq", "!=": "ne"}

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from math import gcd, lcm
 
+from derivs.formula.balls import holds
 from derivs.formula.domain import Domain
 from derivs.formula.functions import absolute, exp, sign, sqrt
 from derivs.formula.graph import (
@@ -26,6 +27,7 @@ from derivs.formula.graph import (
     terms,
     with_args,
 )
+from derivs.formula.points import sample_points
 
 ADDITIVE = ("add", "sub", "neg")
 MULTIPLICATIVE = ("mul", "div", "pow", "sqrt", "exp")
@@ -235,14 +237,23 @@ class Collector:
             self._written({m: scale / c for m, scale in monomials.items()})
             for c in (content, -content)
         )
-        # People write 1 - v^2 for a bounded v, but nu - 1 for a large nu.
-        upside_down = max(scales) < 0 or (
-            monomials.get(frozenset(), 0) < 0 and self._bounded.issuperset(names(total))
-        )
-        if same not in self._order and (flipped in self._order or upside_down):
+        if same not in self._order and (
+            flipped in self._order or self._is_upside_down(total, monomials)
+        ):
             same, content = flipped, -content
         self._met(same)
         return content, same
+
+    def _is_upside_down(self, total: Node, monomials: dict[Monomial, Fraction]) -> bool:
+        """People write 1 - v^2 for a bounded v, nu - 1 for a large nu, and b - a if a < b."""
+        variables = set(names(total))
+        if max(monomials.values()) < 0:
+            return True
+        if monomials.get(frozenset(), 0) < 0:
+            return variables <= self._bounded
+        if len(monomials) == 2 and any(variables == set(names(a)) for a in self.domain.assumptions):
+            return any(holds(total < 0, point) for point in sample_points(self.domain, 1))
+        return False
 
 
 def _parts(node: Node) -> list[tuple[int, Node]]:

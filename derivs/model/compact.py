@@ -28,6 +28,8 @@ from derivs.model.collecting import ADDITIVE, Collector
 from derivs.model.factoring import Budget, Ring, TooLarge, Writer
 
 MAX_DEPTH = 12
+# What a fraction inside a fraction costs the reader, in characters.
+_STACKED = 10
 
 
 def compact(root: Node, domain: Domain, effort: int = 20_000) -> Node:
@@ -43,6 +45,7 @@ class _Search:
     def __init__(self, domain: Domain, budget: Budget) -> None:
         self.collect, self.budget = Collector(domain), budget
         self._sizes: dict[Node, int] = {}
+        self._fractions: set[Node] = set()
         self._best: dict[Node, Node] = {}
 
     def size(self, root: Node) -> int:
@@ -53,7 +56,11 @@ class _Search:
             self.budget.spend(len(nodes) // 4)
             for node in nodes:
                 if node not in self._sizes:
-                    self._sizes[node] = _own_size(node) + sum(self._sizes[a] for a in node.args)
+                    stacked = not self._fractions.isdisjoint(node.args)
+                    own = _own_size(node) + _STACKED * (stacked and node.op == "div")
+                    self._sizes[node] = own + sum(self._sizes[a] for a in node.args)
+                    if node.op == "div" or (stacked and node.op in (*ADDITIVE, "mul")):
+                        self._fractions.add(node)
         return self._sizes[root]
 
     def shortest(self, node: Node, depth: int) -> Node:
@@ -111,8 +118,7 @@ def _own_size(node: Node) -> int:
             + (node.value.denominator > 1)
         )
     if node.op in ("mul", "div", "pow"):
-        # A fraction bar weighs more than its one character, so that fractions do not nest.
-        return (5 if node.op == "div" else 1) + 2 * sum(arg.op in ADDITIVE for arg in node.args)
+        return (4 if node.op == "div" else 1) + 2 * sum(arg.op in ADDITIVE for arg in node.args)
     return {"symbol": 3, "add": 3, "sub": 3, "neg": 0}.get(node.op, 6)
 
 

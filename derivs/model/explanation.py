@@ -1,6 +1,8 @@
 """The chain rule, term by term: a model, a formula and a variable in, an `Explanation` out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 from derivs.display import Displayed
@@ -61,6 +63,13 @@ class Explanation(Displayed):
     @property
     def is_total(self) -> bool:
         return self.result.written.op == "total"
+
+    def latex(self) -> str:
+        """The working as LaTeX, which needs only amsmath."""
+        return str(import_module("derivs.show.explanation").to_latex_text(self))
+
+    def __repr__(self) -> str:
+        return str(import_module("derivs.show.explanation").to_terminal(self))
 
 
 def explain(model: ModelLike, formula: Any, variable: Any = None) -> Explanation:
@@ -129,7 +138,7 @@ def _indirect(model: Model, f: Node, by: Node, name: str, source: str) -> Indire
     if rate.value is ZERO:
         why_zero = _why_still(model, source, name)
     elif change is ZERO:
-        why_zero = f"{to_text(f)} does not change with {source}"
+        why_zero = f"the formula does not change with `{source}`"
     return IndirectTerm(source, rate, slope, Step(written, change), why_zero)
 
 
@@ -148,7 +157,11 @@ def _why_still(model: Model, source: str, name: str) -> str:
             rows = [model.observations[i] for i in block_rows] + rows
             needed |= set(names(*(model.mixing[x] for x in rows)))
     if name in needed or name in rows:
-        return f"the effects of {name} on {source} cancel"
+        return f"the effects of `{name}` on `{source}` cancel"
     if len(rows) == 1:
-        return f"the equation for {rows[0]} fixes {source}, and it does not hold {name}"
-    return f"the equations for {', '.join(rows)} fix {source}, and they do not hold {name}"
+        return f"the equation for `{rows[0]}` fixes `{source}`, and `{name}` is not in it"
+    return f"the equations for {listed(rows)} fix `{source}`, and `{name}` is not in them"
+
+
+def listed(words: Sequence[str]) -> str:
+    return ", ".join(f"`{word}`" for word in words)

@@ -21,6 +21,7 @@ from derivs.model import declarations
 from derivs.model.calculus import Calculus, density_name
 from derivs.model.compact import compact
 from derivs.model.entries import Entries, read
+from derivs.model.validation import validate
 
 
 class Model(Displayed):
@@ -78,6 +79,8 @@ class Model(Displayed):
             tuple(self._assumption(i, text) for i, text in enumerate(keys["assume"], 1)),
             self.per_sample,
         )
+        if self.sources:
+            validate(self.domain, self.mixing, plain(self.calculus.jacobian), self.inverse)
 
     def partial(self, formula: Any, *variables: Any) -> Any:
         """The derivative with everything else held fixed, as a SymPy expression."""

@@ -109,7 +109,7 @@ def test_mixed_and_observation_derivatives_of_coupled_sources(s, t, a, b):
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_each_functions_slope_matches_a_difference(name):
-    x, ordered = symbol("x"), name in ("polygamma", "besseli", "besselk")
+    x, ordered = symbol("x"), name.startswith(("polygamma", "bessel"))
     node = build(name, *[x, 1 + x**2][: FUNCTIONS[name].arity])
     node = build(name, 2, x) if ordered else node
     f, slope = (

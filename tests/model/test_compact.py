@@ -1,0 +1,48 @@
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from strategies import formulas
+
+import derivs
+from derivs.formula.balls import Missing, evaluate
+from derivs.formula.graph import ONE
+from derivs.formula.text_printer import to_text
+from derivs.model.compact import compact
+from derivs.model.differentiation import derivative
+from derivs.model.explanation import worked_out
+
+PLANE = derivs.Model(parameters={"x": "real", "y": "(0, oo)"})
+POINTS = [
+    {"x": Fraction(x, 7), "y": Fraction(y, 11)} for x, y in [(-9, 4), (-2, 17), (3, 5), (12, 30)]
+]
+CASES = sorted((Path(__file__).parents[1] / "cases/derivatives/true").glob("*.toml"))
+
+
+@settings(max_examples=150)
+@given(formulas())
+def test_the_short_form_keeps_the_value(formula):
+    for long in (formula, derivative(formula, {"x": ONE})):
+        short = compact(long, PLANE.domain, effort=3000)
+        for point in POINTS:
+            before, after = evaluate(long, point, 300), evaluate(short, point, 300)
+            if not isinstance(before, Missing) and after is not Missing.UNKNOWN:
+                assert after is not Missing.UNDEFINED, to_text(short)
+                assert before.overlaps(after), to_text(short)
+
+
+@pytest.mark.parametrize("label", ["(7)", "(12)", "(14)", "(18)", "(21)", "(22)"])
+def test_results_are_no_longer_than_the_papers(label):
+    model = derivs.load("qubits")
+    derived, printed = model.read(model.claims[label]).node.args
+    assert len(to_text(worked_out(model, derived))) <= len(to_text(printed))
+
+
+def test_results_are_as_short_as_other_authors():
+    ours = theirs = 0
+    for model in map(derivs.load, CASES):
+        derived, printed = model.read(model.claims["text"]).node.args
+        ours += len(to_text(worked_out(model, derived)))
+        theirs += len(to_text(printed))
+    assert 0 < ours <= theirs
