@@ -37,7 +37,8 @@ class Function:
     sympy: str = ""
     # Its derivative by each argument, where SymPy's is wrong at a kink or loses digits.
     slopes: Callable[..., tuple[Node, ...]] | None = None
-    # What generated code calls, and the tracer recognises. Without one, code spells out `means`.
+    # What generated code calls, and the tracer recognises. Without one, code follows the function's
+    # recipe in `emit.recipes`, or else spells out `means`.
     numpy: str = ""
 
 
@@ -53,6 +54,9 @@ sin, cos, asin, acos, atan = map(_caller, ("sin", "cos", "asin", "acos", "atan")
 sinh, cosh, asinh, acosh, atanh = map(_caller, ("sinh", "cosh", "asinh", "acosh", "atanh"))
 gamma, loggamma, polygamma, erfc = map(_caller, ("gamma", "loggamma", "polygamma", "erfc"))
 sigmoid, phi, equal, unequal = map(_caller, ("sigmoid", "phi", "eq", "ne"))
+log1p, expm1, softplus, logaddexp = map(_caller, ("log1p", "expm1", "softplus", "logaddexp"))
+tanh, sech2, Phi, erfcx = map(_caller, ("tanh", "sech2", "Phi", "erfcx"))
+mills, mills_excess = map(_caller, ("inverse_mills", "mills_excess"))
 
 
 def _whole(x: Node) -> Node:
@@ -81,6 +85,12 @@ def _polygamma_ball(order: arb, x: arb) -> arb:
     return x.digamma() if order.is_zero() else acb(x).polygamma(acb(order)).real
 
 
+def _scaled_bessel_slopes(op: str, order: Node, x: Node, rate: Node, side: int) -> tuple[Node, ...]:
+    # The slope by the order has no closed form.
+    neighbours = build(op, order - 1, x) + build(op, order + 1, x)
+    return UNDEFINED, rate * build(op, order, x) + side * neighbours / 2
+
+
 def _angle(y: Node, x: Node) -> Node:
     on_axis = where(x > 0, 0, where(x < 0, PI, UNDEFINED))
     return where(y > 0, PI / 2 - atan(x / y), where(y < 0, -PI / 2 - atan(x / y), on_axis))
@@ -101,8 +111,14 @@ _TABLE = (
         slopes=lambda x: (1 / (3 * build("cbrt", x) ** 2),),
         numpy="numpy.cbrt",
     ),
-    Function("log1p", means=lambda x: log(1 + x), numpy="numpy.log1p"),
+    Function("log1p", domain=lambda x: x > -1, means=lambda x: log(1 + x), numpy="numpy.log1p"),
     Function("expm1", means=lambda x: exp(x) - 1, numpy="numpy.expm1"),
+    Function(
+        "log1mexp",
+        domain=lambda x: x < 0,
+        means=lambda x: log(1 - exp(x)),
+        slopes=lambda x: (exp(x) / expm1(x),),
+    ),
     Function("log2", means=lambda x: log(x) / log(2), numpy="numpy.log2"),
     Function("log10", means=lambda x: log(x) / log(10), numpy="numpy.log10"),
     Function("hypot", arity=2, means=lambda x, y: sqrt(x**2 + y**2), numpy="numpy.hypot"),
@@ -148,6 +164,10 @@ _TABLE = (
     ),
     Function(
         "tanh", ball=arb.tanh, means=lambda x: sinh(x) / cosh(x), sympy="tanh", numpy="numpy.tanh"
+    ),
+    Function("logcosh", means=lambda x: log(cosh(x)), slopes=lambda x: (tanh(x),)),
+    Function(
+        "sech2", means=lambda x: 1 / cosh(x) ** 2, slopes=lambda x: (-2 * tanh(x) * sech2(x),)
     ),
     Function("coth", means=lambda x: 1 / build("tanh", x), sympy="coth"),
     Function("sech", means=lambda x: 1 / cosh(x), sympy="sech"),
@@ -274,6 +294,23 @@ _TABLE = (
         means=lambda x: exp(-(x**2) / 2) / sqrt(2 * PI),
         slopes=lambda x: (-x * phi(x),),
     ),
+    Function(
+        "erfcx",
+        means=lambda x: exp(x**2) * erfc(x),
+        slopes=lambda x: (-sqrt(2) * erfcx(x) * mills_excess(-sqrt(2) * x),),
+        numpy="scipy.special.erfcx",
+    ),
+    Function("logPhi", ("log_ndtr",), means=lambda x: log(Phi(x)), slopes=lambda x: (mills(x),)),
+    Function(
+        "inverse_mills",
+        means=lambda x: phi(x) / Phi(x),
+        slopes=lambda x: (-mills(x) * mills_excess(x),),
+    ),
+    Function(
+        "mills_excess",
+        means=lambda x: x + phi(x) / Phi(x),
+        slopes=lambda x: (1 - mills(x) * mills_excess(x),),
+    ),
     # Bessel, with the order first.
     Function(
         "besseli",
@@ -290,6 +327,21 @@ _TABLE = (
         ball=lambda order, x: x.bessel_k(order),
         sympy="besselk",
         numpy="scipy.special.kv",
+    ),
+    Function(
+        "besselie",
+        arity=2,
+        means=lambda order, x: build("besseli", order, x) * exp(-absolute(x)),
+        slopes=lambda order, x: _scaled_bessel_slopes("besselie", order, x, -sign(x), 1),
+        numpy="scipy.special.ive",
+    ),
+    Function(
+        "besselke",
+        arity=2,
+        domain=lambda order, x: x > 0,
+        means=lambda order, x: build("besselk", order, x) * exp(x),
+        slopes=lambda order, x: _scaled_bessel_slopes("besselke", order, x, ONE, -1),
+        numpy="scipy.special.kve",
     ),
     # With a kink or a jump.
     Function(

@@ -1,0 +1,118 @@
+"""A log-likelihood term in, its gradient and Hessian out, at a small multiple of its cost."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from derivs.emit.regrouping import DATA, PARAMETERS, Kinds
+from derivs.formula.graph import (
+    CONDITIONS,
+    ZERO,
+    Node,
+    add_all,
+    build,
+    postorder,
+    substitute,
+    symbol,
+)
+from derivs.model import linear
+from derivs.model.differentiation import gradient
+
+Rewrite = Callable[[Node], Node]
+Matrix = list[list[Node]]
+# A formula and some of the parameters in, its derivative by each of them out.
+Gradient = Callable[[Node, Sequence[str]], list[Node]]
+
+
+def implicit(mixing: Sequence[Node], sources: Sequence[str], stable: Rewrite) -> Gradient:
+    """The total derivative, with the sources following the parameters.
+
+    One solve with the transposed Jacobian serves every parameter.
+    """
+    transposed = [
+        list(map(stable, row)) for row in zip(*(gradient(g, sources) for g in mixing), strict=True)
+    ]
+    held = _placeholders("multiplier", len(mixing))
+
+    def total(f: Node, parameters: Sequence[str]) -> list[Node]:
+        slopes = gradient(f, [*sources, *parameters])
+        multipliers = dict(zip(held, linear.solve(transposed, slopes[: len(sources)]), strict=True))
+        pushed = add_all(
+            m * g for m, g in zip(held, mixing, strict=True) if multipliers[m] is not ZERO
+        )
+        indirect = _substituted(gradient(pushed, parameters), multipliers)
+        return [a - b for a, b in zip(slopes[len(sources) :], indirect, strict=True)]
+
+    return total
+
+
+def hessian(slopes: Sequence[Node], names: Sequence[str], by: Gradient, stable: Rewrite) -> Matrix:
+    upper = [by(stable(slope), names[i:]) for i, slope in enumerate(slopes)]
+    return [[upper[min(i, j)][abs(i - j)] for j in range(len(names))] for i in range(len(names))]
+
+
+def of_mean(
+    term: Node, parameters: Sequence[str], kind: Kinds, stable: Rewrite, second: bool
+) -> tuple[list[Node], Matrix]:
+    """The derivatives of the mean of `term`; the Hessian only if `second`.
+
+    The samples meet the parameters through a few numbers, such as 1/σ. Means are taken of the
+    derivatives by those, and the chain rule is finished once, outside the sums.
+    """
+    meeting = _meeting_points(term, kind)
+    if not meeting or (second and len(meeting) > 2 * len(parameters) + 2):
+        meeting = [symbol(name) for name in parameters]
+    inner, held = _placeholders("meeting", len(meeting)), _placeholders("mean", len(meeting))
+    order = [str(node.value) for node in inner]
+
+    def means(nodes: Sequence[Node]) -> list[Node]:
+        whole = _substituted(nodes, dict(zip(inner, meeting, strict=True)))
+        return [build("mean", node) if kind(node) & DATA else node for node in whole]
+
+    first = gradient(substitute(term, dict(zip(meeting, inner, strict=True))), order)
+    slopes = dict(zip(held, means(first), strict=True))
+    outer = add_all(h * m for h, m in zip(held, meeting, strict=True) if slopes[h] is not ZERO)
+    outer_slopes = gradient(outer, parameters)
+    if not second:
+        return _substituted(outer_slopes, slopes), []
+
+    size = len(meeting)
+    bends = means([entry for row in hessian(first, order, gradient, stable) for entry in row])
+    outer_bends = hessian(outer_slopes, parameters, gradient, stable)
+    moves = [gradient(node, parameters) for node in meeting]
+    moved = [[k for k in range(size) if moves[k][i] is not ZERO] for i in range(len(parameters))]
+
+    def entry(i: int, j: int) -> Node:
+        return outer_bends[i][j] + add_all(
+            moves[k][i] * moves[m][j] * bends[k * size + m]
+            for k in moved[i]
+            for m in moved[j]
+            if bends[k * size + m] is not ZERO
+        )
+
+    count = len(parameters)
+    entries = [entry(min(i, j), max(i, j)) for i in range(count) for j in range(count)]
+    whole = _substituted([*outer_slopes, *entries], slopes)
+    return whole[:count], [whole[count * i : count * (i + 1)] for i in range(1, count + 1)]
+
+
+def _meeting_points(term: Node, kind: Kinds) -> list[Node]:
+    """The largest parts without data; none if one might be undefined in a branch not taken."""
+    order = postorder(term)
+    if any(n.op == "where" and any(kind(a) & PARAMETERS for a in n.args[1:]) for n in order):
+        return []
+    return list(
+        dict.fromkeys(
+            arg
+            for node in order
+            if kind(node) & DATA and node.op not in CONDITIONS
+            for arg in node.args
+            if kind(arg) == PARAMETERS and arg.op not in CONDITIONS
+        )
+    )
+
+
+def _placeholders(name: str, count: int) -> list[Node]:
+    return [symbol(f"#{name}{i}") for i in range(count)]
+
+
+def _substituted(nodes: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    return list(substitute(Node("outputs", tuple(nodes)), replacements).args)

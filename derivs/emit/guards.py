@@ -1,0 +1,134 @@
+"""NaN where a formula is undefined: the formula as written and its rewritten form in, that out.
+
+The derivative of log(x) is 1/x, which would be a number at x = −1. Poles and other single points
+are left alone, so a factor that cancels gives the limit.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+from derivs.emit.ranges import Ranges
+from derivs.formula.functions import FUNCTIONS, equal, requirement
+from derivs.formula.graph import (
+    CONDITIONS,
+    FALSE,
+    TRUE,
+    UNDEFINED,
+    ZERO,
+    Node,
+    all_of,
+    build,
+    names,
+    postorder,
+    where,
+    with_args,
+)
+
+
+class Guards:
+    def __init__(self, stable: Callable[[Node], Node], per_sample: Collection[str]) -> None:
+        self.stable, self.per_sample, self.ranges = stable, frozenset(per_sample), Ranges()
+        self._values: dict[Node, Node] = {}
+        self._branches: dict[tuple[Node, bool], Node] = {}
+
+    def needs(self, written: Node) -> list[Node]:
+        """The conditions for an expanded formula, with its records of derivatives, to exist."""
+        for node in postorder(written):
+            if node not in self._values:
+                self._values[node] = _at_step_zero(node, [self._values[a] for a in node.args])
+            if node.op == "where" and (node, True) not in self._branches:
+                test = self.stable(self._values[node.args[0]])
+                self._branches[node, True] = _either(test, *map(self._written, node.args[1:]))
+        return self._written(written)
+
+    def relaxed(self, condition: Node) -> list[Node]:
+        """The parts of a condition that can fail on more than single points."""
+        found, stack = [], [self.stable(condition)]
+        while stack:
+            part = stack.pop()
+            if part.op == "and":
+                stack += part.args[::-1]
+            elif part.op in ("lt", "le"):
+                low, high = part.args
+                if not self.ranges(low)[1] <= self.ranges(high)[0]:
+                    # log1p(u) and log(1 + u) then ask for the same.
+                    below_zero = low.op == "number" and low.value < 0
+                    found.append(-low + high >= 0 if below_zero else low <= high)
+            elif part is FALSE:
+                found.append(part)
+        return found
+
+    def applied(self, value: Node, needs: Iterable[Node], summed: bool = False) -> Node:
+        """With `summed`, one sample that fails a condition makes the whole value NaN."""
+        for node in postorder(value):
+            if node.op == "where" and (node, False) not in self._branches:
+                parts = [self._computed([branch], set()) for branch in node.args[1:]]
+                self._branches[node, False] = _either(node.args[0], *parts)
+        met = set(self._computed([value], set()))
+        groups: dict[tuple[bool, bool], list[Node]] = {}
+        for need in dict.fromkeys(needs):
+            if need not in met:
+                used = set(names(need))
+                kind = bool(used & self.per_sample), bool(used - self.per_sample)
+                groups.setdefault(kind, []).append(need)
+        tests = [
+            equal(build("sum", where(all_of(group), 0, 1)), 0)
+            if summed and varies
+            else all_of(group)
+            for (varies, _), group in groups.items()
+        ]
+        return where(all_of(tests), value, UNDEFINED)
+
+    def _written(self, root: Node) -> list[Node]:
+        found: list[Node] = []
+        seen: set[Node] = set()
+        for node in _reached([root], set(), into_tests=True):
+            if node.op == "where":
+                found.append(self._branches[node, True])
+            elif node.op in FUNCTIONS or node.op in ("pow", "undefined"):
+                found += self._computed([self.stable(self._values[node])], seen)
+        return [need for need in dict.fromkeys(found) if need is not TRUE]
+
+    def _computed(self, roots: list[Node], seen: set[Node]) -> list[Node]:
+        """The conditions whose failure makes these graphs NaN without any help."""
+        found = []
+        for node in _reached(roots, seen, into_tests=False):
+            if node.op == "where":
+                found.append(self._branches.get((node, False), TRUE))
+            elif node.op != "pow" or node.args[1].op == "number":
+                found += self.relaxed(requirement(node))
+        return [need for need in found if need is not TRUE]
+
+
+def _at_step_zero(node: Node, args: list[Node]) -> Node:
+    if node.op == "derivative":
+        return args[0]
+    if node.op == "step" or (node.op == "mul" and node.args[0].op == "step"):
+        return ZERO
+    return with_args(node, args)
+
+
+def _reached(roots: list[Node], seen: set[Node], into_tests: bool) -> Iterator[Node]:
+    """The nodes that are computed whichever branch is taken."""
+    stack = roots[::-1]
+    while stack:
+        node = stack.pop()
+        if node in seen or (node.op in CONDITIONS and not into_tests):
+            continue
+        seen.add(node)
+        yield node
+        if node.op == "derivative":
+            stack.append(node.args[1])
+        else:
+            stack += node.args[:1] if node.op in ("where", "and", "or") else node.args[::-1]
+
+
+def _either(test: Node, then: list[Node], otherwise: list[Node]) -> Node:
+    if test.op in ("lt", "le"):
+        low, high = test.args
+        then = [need for need in then if need is not (low <= high)]
+        otherwise = [need for need in otherwise if need is not (high <= low)]
+    if not then and not otherwise:
+        return TRUE
+    if not then or not otherwise:
+        return (~test if then else test) | all_of(then or otherwise)
+    return (test & all_of(then)) | (~test & all_of(otherwise))

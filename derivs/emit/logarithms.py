@@ -1,0 +1,182 @@
+"""The logarithm of a formula, taken without computing what could overflow or round to 1.
+
+A factor leaves a logarithm only if it is positive on the declared domain, and then goes into a
+logarithm of its own. So outside the domain the result is right or NaN.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+
+from derivs.emit.monomials import REACH, Monomial
+from derivs.emit.ranges import Ranges
+from derivs.formula.functions import (
+    absolute,
+    exp,
+    log,
+    log1p,
+    logaddexp,
+    loggamma,
+    sign,
+    sin,
+    softplus,
+    sqrt,
+)
+from derivs.formula.graph import (
+    HALF,
+    ONE,
+    PI,
+    ZERO,
+    Node,
+    add_all,
+    build,
+    names,
+    where,
+)
+
+_LOGS: dict[str, Callable[[Node], Node]] = {
+    "exp": lambda x: x,
+    "sqrt": lambda x: HALF * log(x),
+    "sigmoid": lambda x: -softplus(-x),
+    "cosh": lambda x: build("logcosh", x),
+    "sech2": lambda x: -2 * build("logcosh", x),
+    "Phi": lambda x: build("logPhi", x),
+    "erfc": lambda x: log(2) + build("logPhi", -sqrt(2) * x),
+}
+# Functions of the form exp(size(x)) * rest(x), with a rest that neither overflows nor underflows.
+_GROWING: dict[str, Callable[..., tuple[Node, Node]]] = {
+    "besseli": lambda order, x: (absolute(x), build("besselie", order, x)),
+    "besselk": lambda order, x: (-x, build("besselke", order, x)),
+}
+_EXPONENTIAL = ("exp", "Phi", "erfc", "sigmoid", "cosh", "sech2")
+
+
+class Logarithms:
+    def __init__(
+        self,
+        stable: Callable[[Node], Node],
+        declared: Ranges,
+        summed: frozenset[str],
+    ) -> None:
+        self.stable, self.declared, self.summed = stable, declared, summed
+        self._shifted_sums: set[Node] = set()
+
+    def log(self, u: Node) -> Node:
+        if u.op == "number":
+            return ZERO if u is ONE else log1p(u - 1) if abs(u.value - 1) < 0.1 else log(u)
+        if u.op == "abs":
+            return self._of_size(u.args[0])
+        if u.op == "expm1" or (u.op == "neg" and u.args[0].op == "expm1"):
+            x = u.args[0] if u.op == "expm1" else u.args[0].args[0]
+            return x + build("log1mexp", -x) if u.op == "expm1" else build("log1mexp", x)
+        product = Monomial.of(u, 8 * REACH)
+        if product.coefficient == 1 and list(product.powers.values()) == [1]:
+            [factor] = product.powers
+            if (result := self._of_factor(factor)) is not None:
+                return result
+        taken, rest = [], Monomial(product.coefficient)
+        for factor, power in product.powers.items():
+            size, remainder = self._peeled(factor)
+            if size is not None:
+                taken.append(power * size)
+            rest = rest.times(Monomial.of(remainder), power)
+        if not taken:
+            return self._parted(product, u)
+        return add_all([*taken, log(rest.node())])
+
+    def gamma(self, x: Node) -> tuple[Node, Node]:
+        """log|Γ(x)| and the sign of Γ(x)."""
+        if self.declared.positive(x):
+            return loggamma(x), ONE
+        return build("lgamma", x), where(x > 0, 1, sign(sin(PI * x)))
+
+    def exponential_terms(self, total: Node) -> list[Node]:
+        """The terms of a sum, if any of them has a factor that grows or falls exponentially."""
+        found, stack = [], [total]
+        while stack and len(found) + len(stack) <= 4 * REACH:
+            node = stack.pop()
+            if node.op == "add":
+                stack += node.args[::-1]
+            else:
+                found.append(node)
+        return found if not stack and len(found) > 1 and any(map(_is_exponential, found)) else []
+
+    def _of_size(self, u: Node) -> Node:
+        product = Monomial.of(u, 8 * REACH)
+        if list(product.powers) == [u]:
+            return build("lgamma", *u.args) if u.op == "gamma" else log(absolute(u))
+        logs = [power * log(absolute(factor)) for factor, power in product.powers.items()]
+        return add_all([*logs, log(abs(product.coefficient))])
+
+    def _peeled(self, factor: Node) -> tuple[Node | None, Node]:
+        """The factor as exp(size) * remainder; no size if it has nothing to gain."""
+        if factor.op in _LOGS:
+            return _LOGS[factor.op](*factor.args), ONE
+        if factor.op == "gamma":
+            return self.gamma(*factor.args)
+        if factor.op in _GROWING and factor.args[0].op == "number":
+            return _GROWING[factor.op](*factor.args)
+        if factor.op == "pow" and self.declared.not_negative(factor.args[0]):
+            return factor.args[1] * log(factor.args[0]), ONE
+        if factor.op == "expm1":
+            [x] = factor.args
+            if self.declared(x)[1] <= 0:
+                return build("log1mexp", x), -ONE
+            if self.declared.not_negative(x):
+                return x + build("log1mexp", -x), ONE
+            return where(x > 0, x, 0) + build("log1mexp", -absolute(x)), sign(x)
+        if self.declared.positive(factor) and (size := self._of_factor(factor)) is not None:
+            return size, ONE
+        return None, factor
+
+    def _parted(self, product: Monomial, u: Node) -> Node:
+        """In a sum over samples, the logarithm of a factor with no data is taken only once."""
+        if self.summed and len(product.powers) + (product.coefficient != 1) > 1:
+            shared = {
+                factor: power
+                for factor, power in product.powers.items()
+                if self.declared.positive(factor) and self.summed.isdisjoint(names(factor))
+            }
+            if shared:
+                rest = product.times(Monomial(powers=shared), -1).node()
+                return add_all([log(rest), *(power * log(f) for f, power in shared.items())])
+        if product.coefficient == 1 and len(product.powers) == 1:
+            [(factor, power)] = product.powers.items()
+            if power != 1:
+                return power * log(factor if power % 2 else absolute(factor))
+        return log(u)
+
+    def _of_factor(self, u: Node) -> Node | None:
+        """The logarithm of a sum."""
+        if u.op not in ("add", "sub") or u in self._shifted_sums:
+            return None
+        a, b = u.args[0], u.args[1] if u.op == "add" else -u.args[1]
+        if parts := self.exponential_terms(u):
+            if all(map(self.declared.positive, parts)):
+                return reduce(_log_of_sum, map(self.stable, map(log, parts)))
+            if all(map(_is_exponential, parts)):
+                return self._shifted(parts)
+        if all(_is_exponential(term) and self.declared.positive(term) for term in (a, -b)):
+            return log(a) + build("log1mexp", log(-b) - log(a))
+        if a is ONE or b is ONE:
+            return log1p(b if a is ONE else a)
+        return None
+
+    def _shifted(self, parts: list[Node]) -> Node:
+        """With weights that may be zero or negative, divide by the largest exponential."""
+        exponents, weights = [], []
+        for product in map(Monomial.of, parts):
+            own = {f: power for f, power in product.powers.items() if f.op in _EXPONENTIAL}
+            exponents.append(self.stable(log(Monomial(powers=own).node())))
+            weights.append(product.times(Monomial(powers=own), -1).node())
+        top = reduce(lambda a, b: build("max", a, b), exponents)
+        total = add_all(w * exp(x - top) for w, x in zip(weights, exponents, strict=True))
+        self._shifted_sums.add(total := self.stable(total))
+        return top + log(total)
+
+
+def _is_exponential(term: Node) -> bool:
+    return any(factor.op in _EXPONENTIAL for factor in Monomial.of(term).powers)
+
+
+def _log_of_sum(a: Node, b: Node) -> Node:
+    return softplus(b) if a is ZERO else softplus(a) if b is ZERO else logaddexp(a, b)

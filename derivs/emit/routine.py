@@ -1,0 +1,60 @@
+"""What every target prints: a named function of named arguments, as graphs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from derivs.formula.graph import Node
+
+Nested: TypeAlias = "Node | tuple[Nested, ...]"
+
+
+@dataclass(frozen=True)
+class Routine:
+    name: str
+    # Paragraphs that give the formula.
+    about: tuple[str, ...]
+    arguments: tuple[str, ...]
+    per_sample: frozenset[str]
+    outputs: Nested
+    # What a nest of outputs holds at its top level, for a target that names them.
+    results: tuple[str, ...] = ()
+    # The arguments that stand for the values of arbitrary functions, with those as text.
+    supplied: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def paragraphs(self) -> list[str]:
+        return [*self.about, *(f"{name} takes {text}." for name, text in self.supplied.items())]
+
+
+@dataclass(frozen=True)
+class Library:
+    """The routines of one model."""
+
+    name: str
+    title: str
+    # The model's variables, and the names of all its routines, whether or not they are here.
+    variables: tuple[str, ...]
+    routine_names: tuple[str, ...]
+    routines: tuple[Routine, ...]
+    fingerprint: str
+
+
+def flat(outputs: Nested) -> Iterator[Node]:
+    if isinstance(outputs, Node):
+        yield outputs
+    else:
+        for part in outputs:
+            yield from flat(part)
+
+
+def mapped(change: Callable[[Node], Node], outputs: Nested) -> Nested:
+    if isinstance(outputs, Node):
+        return change(outputs)
+    return tuple(mapped(change, part) for part in outputs)
+
+
+def together(change: Callable[[Node], Node], outputs: Nested) -> Nested:
+    """Like `mapped`, in one walk over what the outputs share."""
+    changed = iter(change(Node("outputs", tuple(flat(outputs)))).args)
+    return mapped(lambda _: next(changed), outputs)

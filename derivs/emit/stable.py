@@ -1,0 +1,312 @@
+"""A formula as a textbook writes it in, one that keeps its digits in the tails out.
+
+The two agree wherever the first is defined, or, outside the declared domain, the second is NaN.
+The second may be defined in more places; `guards` mends that. Run this before differentiating,
+since each stable primitive has its own derivative, and again afterwards.
+"""
+
+from collections.abc import Collection, Mapping
+from fractions import Fraction
+
+from derivs.emit.logarithms import Logarithms
+from derivs.emit.monomials import Monomial
+from derivs.emit.ranges import Ranges
+from derivs.emit.recipes import RECIPES
+from derivs.formula.domain import Interval
+from derivs.formula.functions import (
+    FUNCTIONS,
+    Phi,
+    absolute,
+    cos,
+    erfc,
+    exp,
+    expm1,
+    log,
+    mills,
+    sech2,
+    sigmoid,
+    sin,
+    sinh,
+    softplus,
+    sqrt,
+    tanh,
+    unfold,
+)
+from derivs.formula.graph import (
+    HALF,
+    ONE,
+    PI,
+    UNDEFINED,
+    ZERO,
+    Node,
+    add_all,
+    build,
+    has_minus,
+    is_integer,
+    number,
+    substitute,
+    where,
+    with_args,
+)
+
+# The others are spelt out, so that the patterns need not know them.
+_KEPT = ({name for name, f in FUNCTIONS.items() if f.numpy} | RECIPES.keys()) - {
+    *("log2", "log10", "beta", "digamma")
+}
+_EVEN = ("abs", "cos", "cosh", "logcosh", "sech2")
+_ODD = ("sin", "sinh", "tanh", "erf")
+_COMPOSITIONS = {
+    **dict.fromkeys([("sin", "asin"), ("cos", "acos"), ("tan", "atan")], lambda u: u),
+    **dict.fromkeys([("sinh", "asinh"), ("cosh", "acosh"), ("tanh", "atanh")], lambda u: u),
+    **dict.fromkeys([("exp", "log"), ("expm1", "log1p"), ("sigmoid", "logit")], lambda u: u),
+    **dict.fromkeys([("cos", "asin"), ("sin", "acos")], lambda u: sqrt(1 - u**2)),
+    ("tan", "asin"): lambda u: u / sqrt(1 - u**2),
+    ("tan", "acos"): lambda u: sqrt(1 - u**2) / u,
+    ("cos", "atan"): lambda u: 1 / build("hypot", 1, u),
+    ("sin", "atan"): lambda u: u / build("hypot", 1, u),
+    ("cosh", "asinh"): lambda u: build("hypot", 1, u),
+    ("sinh", "acosh"): lambda u: sqrt(u - 1) * sqrt(u + 1),
+    ("sech2", "atanh"): lambda u: 1 - u**2,
+    ("logit", "sigmoid"): lambda u: u,
+}
+# (coefficient, function, power) to 1 + coefficient * function(x)^power.
+_ONE_PLUS = {
+    (-1, "sigmoid", 1): lambda x: sigmoid(-x),
+    (-1, "Phi", 1): lambda x: Phi(-x),
+    (-1, "erf", 1): erfc,
+    (1, "erf", 1): lambda x: erfc(-x),
+    (-1, "erfc", 1): lambda x: build("erf", x),
+    (Fraction(-1, 2), "erfc", 1): lambda x: erfc(-x) / 2,
+    (-2, "Phi", 1): lambda x: -build("erf", x / sqrt(2)),
+    (-2, "sigmoid", 1): lambda x: -tanh(x / 2),
+    (-1, "exp", 1): lambda x: -expm1(x),
+    (1, "expm1", 1): exp,
+    (-1, "tanh", 2): sech2,
+    (-1, "sech2", 1): lambda x: tanh(x) ** 2,
+    (1, "tanh", 1): lambda x: 2 * sigmoid(2 * x),
+    (-1, "tanh", 1): lambda x: 2 * sigmoid(-2 * x),
+    (-1, "cos", 1): lambda x: 2 * sin(x / 2) ** 2,
+    (1, "cos", 1): lambda x: 2 * cos(x / 2) ** 2,
+    (-1, "cosh", 1): lambda x: -2 * sinh(x / 2) ** 2,
+    (-1, "cos", 2): lambda x: sin(x) ** 2,
+    (-1, "sin", 2): lambda x: cos(x) ** 2,
+    (-1, "cosh", 2): lambda x: -(sinh(x) ** 2),
+}
+
+
+class Stable:
+    """Call it on a graph. With `summed`, the per-sample names of a formula that is to be summed,
+    it also parts logarithms and powers, so that data and parameters stand apart."""
+
+    def __init__(self, intervals: Mapping[str, Interval], summed: Collection[str] = ()) -> None:
+        self.declared, self.always = Ranges(intervals), Ranges()
+        self.logs = Logarithms(self, self.declared, frozenset(summed))
+        self._done: dict[Node, Node] = {}
+
+    def __call__(self, root: Node) -> Node:
+        done, stack = self._done, [root]
+        while stack:
+            node = stack.pop()
+            if node in done:
+                continue
+            if pending := [a for a in node.args if a not in done]:
+                stack += [node, *reversed(pending)]
+                continue
+            result = with_args(node, [done[a] for a in node.args])
+            if result not in done:
+                # A rule that leads back here finds it settled.
+                done[result] = result
+                if (better := self._rule(result)) is not None:
+                    done[result] = self(better)
+            done[node] = done[result]
+        return done[root]
+
+    def _rule(self, node: Node) -> Node | None:
+        if node.op in FUNCTIONS and node.op not in _KEPT:
+            formal = [Node("argument", value=i) for i in range(len(node.args))]
+            meaning = unfold(Node(node.op, tuple(formal)), _KEPT)
+            return substitute(meaning, dict(zip(formal, node.args, strict=True)))
+        match node.op, node.args:
+            case (("add" | "sub"), (a, b)):
+                return self._sum(a, b if node.op == "add" else -b)
+            case (("mul" | "div"), _):
+                return self._product(node)
+            case "pow", (base, exponent):
+                return self._power(node, base, exponent)
+            case "log", (u,):
+                return self.logs.log(u)
+            case "log1p", (u,):
+                return self.logs.log(self(1 + u))
+            case "abs", (u,) if self.always.not_negative(u):
+                return u
+            case "sqrt", (u,) if u.op == "pow" and u.args[1] is number(2):
+                return absolute(u.args[0])
+            case "erfc", (u,) if (x := Monomial.of(-u * sqrt(2))).cancelled:
+                return 2 * Phi(x.node())
+            case op, (u,) if has_minus(u) and op in _EVEN + _ODD:
+                return build(op, -u) if op in _EVEN else -build(op, -u)
+            case op, (u,) if (op, u.op) in _COMPOSITIONS:
+                return _COMPOSITIONS[op, u.op](u.args[0])
+        return None
+
+    def _power(self, node: Node, base: Node, exponent: Node) -> Node | None:
+        if is_integer(exponent):
+            return self._product(node)
+        if exponent is HALF or exponent is -HALF:
+            return sqrt(base) if exponent is HALF else 1 / sqrt(base)
+        is_exponential = base.op in ("exp", "sigmoid") or (base.op == "add" and ONE in base.args)
+        if (is_exponential or self.logs.summed) and self.declared.positive(base):
+            return exp(exponent * log(base))
+        return None
+
+    def _sum(self, a: Node, b: Node) -> Node | None:
+        for one, other in ((a, b), (b, a)):
+            for term, rest in _parts(other):
+                if term is -one:
+                    return rest
+        if a is -b and UNDEFINED not in (a, b):
+            return ZERO
+        first, second = Monomial.of(a), Monomial.of(b)
+        for one, base, other in ((a, first, second), (b, second, first)):
+            ratio = other.times(base, -1)
+            if not ratio.powers and base.powers:
+                return Monomial(base.coefficient + other.coefficient, base.powers).node()
+            if other.holds(base) and (bracket := self._one_plus(ratio)) is not None:
+                return one * bracket
+        if (gap := _difference(first, second)) is not None:
+            return gap
+        return _beside_softplus(a, b)
+
+    def _one_plus(self, term: Monomial) -> Node | None:
+        if len(term.powers) != 1:
+            return None
+        [(factor, power)] = term.powers.items()
+        if rule := _ONE_PLUS.get((term.coefficient, factor.op, power)):
+            return rule(factor.args[0])
+        if term.coefficient != -1:
+            return None
+        if factor.op in ("sigmoid", "Phi"):
+            return -expm1(power * log(factor))
+        if factor.op == "pow" and power == 1 and self.declared.positive(factor.args[0]):
+            return -expm1(factor.args[1] * log(factor.args[0]))
+        if factor.op == "sqrt" and power == 1:
+            for term_of_sum, rest in _parts(factor.args[0]):
+                if term_of_sum is ONE:
+                    return -rest / (1 + factor)
+        return None
+
+    def _product(self, node: Node) -> Node | None:
+        product = Monomial.of(node)
+        if product.powers.get(ZERO, 0) > 0 and UNDEFINED not in product.powers:
+            return ZERO
+        before, cancelled = dict(product.powers), product.cancelled
+        for rule in (_quotients, self._gammas, self._shares, _exponentials, _hazards):
+            product = rule(product)
+        # Rebuilding a long product would undo what its parts share with other nodes.
+        return (
+            product.node() if product.powers != before or (cancelled and len(before) < 3) else None
+        )
+
+    def _gammas(self, product: Monomial) -> Monomial:
+        """A ratio of gamma functions is moderate long after each of them overflows."""
+        gammas = {f: power for f, power in product.powers.items() if f.op == "gamma"}
+        if not gammas or min(gammas.values()) > 0 or max(gammas.values()) < 0:
+            return product
+        for factor, power in gammas.items():
+            size, sign = self.logs.gamma(factor.args[0])
+            product = product.times(Monomial.of(exp(size) * sign / factor), power)
+        return product
+
+    def _shares(self, product: Monomial) -> Monomial:
+        """One of several positive terms over their sum is a logistic function."""
+        for total in [f for f, power in product.powers.items() if power < 0 and f.op == "add"]:
+            parts = self.logs.exponential_terms(total)
+            if not parts or not all(map(self.declared.positive, parts)):
+                continue
+            for part in sorted(parts, key=lambda part: not Monomial.of(part).powers):
+                others = add_all(other for other in parts if other is not part)
+                while product.powers.get(total, 0) < 0 and product.holds(Monomial.of(part)):
+                    share = self(sigmoid(log(part) - log(others)))
+                    product = product.times(Monomial.of(share * total / part))
+        return product
+
+
+def _parts(node: Node) -> list[tuple[Node, Node]]:
+    """The two ways to see a sum as (one term, the rest)."""
+    sign, inner = (-1, node.args[0]) if node.op == "neg" else (1, node)
+    if inner.op not in ("add", "sub"):
+        return []
+    a, b = sign * inner.args[0], (sign if inner.op == "add" else -sign) * inner.args[1]
+    return [(a, b), (b, a)]
+
+
+def _difference(first: Monomial, second: Monomial) -> Node | None:
+    """F(a) − F(b) for a distribution function F, and the like for exponentials."""
+    ratio = second.times(first, -1)
+    if abs(ratio.coefficient) != 1 or sorted(ratio.powers.values()) != [-1, 1]:
+        return None
+    f, g = sorted(ratio.powers, key=ratio.powers.__getitem__)
+    if f.op != g.op or len(f.args) != 1 or first.powers.get(f) != 1 or second.powers.get(g) != 1:
+        return None
+    a, b, common = f.args[0], g.args[0], first.times(Monomial.of(f), -1).node()
+    if f.op == "exp" and a is -b:
+        return common * 2 * build("sinh" if ratio.coefficient < 0 else "cosh", a)
+    if ratio.coefficient < 0 and f.op in ("Phi", "sigmoid") and a.op != "min":
+        # By symmetry, both can be taken in the lower tail, where they keep their digits.
+        return common * (build(f.op, build("min", a, -b)) - build(f.op, build("min", b, -a)))
+    return None
+
+
+def _beside_softplus(a: Node, b: Node) -> Node | None:
+    """c·z + k·softplus(z) cancels for large z, where it is (c + k)·z + k·softplus(−z)."""
+    for one, other in ((a, b), (b, a)):
+        bent = Monomial.of(one)
+        for factor in [f for f, power in bent.powers.items() if f.op == "softplus" and power == 1]:
+            z = Monomial.of(factor.args[0])
+            for term, rest in [(other, ZERO), *_parts(other)]:
+                if z.powers and (line := Monomial.of(term)).holds(z):
+                    c, k = line.times(z, -1).node(), bent.times(Monomial.of(factor), -1).node()
+                    [x] = factor.args
+                    step, flip = where(x > 0, 1, 0), where(x > 0, -1, 1)
+                    return rest + (c + k * step) * x + k * softplus(flip * x)
+    return None
+
+
+def _quotients(product: Monomial) -> Monomial:
+    for factor in list(product.powers):
+        x = factor.args[0] if factor.args else factor
+        if factor.op == "cosh":
+            while product.holds(ratio := Monomial.of(sinh(x) / factor)):
+                product = product.times(ratio, -1).times(Monomial.of(tanh(x)))
+            while product.powers.get(factor, 0) <= -2:
+                product = product.times(Monomial.of(sech2(x) * factor**2))
+        if factor.op == "abs":
+            while product.holds(ratio := Monomial.of(build("sign", x) / factor)):
+                product = product.times(ratio, -1).times(Monomial.of(x), -1)
+        if factor.op == "sigmoid":
+            while product.holds(pair := Monomial.of(factor * exp(-x))):
+                product = product.times(pair, -1).times(Monomial.of(sigmoid(-x)))
+    return product
+
+
+def _exponentials(product: Monomial) -> Monomial:
+    """exp(a)·exp(b) is exp(a + b), which overflows only if the product does."""
+    found = {f: power for f, power in product.powers.items() if f.op == "exp"}
+    if not found or list(found.values()) == [1]:
+        return product
+    merged = exp(add_all(power * f.args[0] for f, power in found.items()))
+    return product.times(Monomial(powers=found), -1).times(Monomial.of(merged))
+
+
+def _hazards(product: Monomial) -> Monomial:
+    """exp(−x²/2)/Φ(x) is 0/0 in the left tail, where the inverse Mills ratio is about −x."""
+    for cdf in [f for f, power in product.powers.items() if f.op in ("Phi", "erfc") and power < 0]:
+        x = cdf.args[0] if cdf.op == "Phi" else Monomial.of(-sqrt(2) * cdf.args[0]).node()
+        bell = _exponentials(Monomial.of(-(x**2) / 2))
+        for density in [f for f, power in product.powers.items() if f.op == "exp" and power == 1]:
+            times = Monomial.of(density.args[0]).times(bell, -1)
+            if not times.powers and times.coefficient in range(1, 1 - product.powers[cdf]):
+                ratio = sqrt(2 * PI) * mills(x) * cdf / (1 if cdf.op == "Phi" else 2)
+                product = product.times(Monomial.of(ratio), int(times.coefficient))
+                return product.times(Monomial.of(density), -1)
+    return product
