@@ -1,0 +1,200 @@
+"""Sample points: a domain in, exact points that certainly lie in it out, the same on every run."""
+
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from functools import lru_cache
+from itertools import pairwise
+
+from flint import arb
+
+from derivs.formula.balls import Missing, evaluate, holds, sign_of, to_fraction, working_precision
+from derivs.formula.domain import Domain, Interval
+from derivs.formula.functions import unfold
+from derivs.formula.graph import COMPARISONS, Node, names, postorder
+
+Coordinates = dict[str, Fraction]
+Ends = tuple[Fraction | None, Fraction | None]
+
+_PRECISION = 256
+_DRAWS, _REPAIRS = 25, 6
+_HALVINGS = 110
+_MOST_ZEROS = 8
+
+
+def sample_points(
+    domain: Domain, count: int, seed: int = 0, extreme: bool = False
+) -> Iterator[Coordinates]:
+    """Up to `count` interior points; fewer if the assumptions leave too little room to find them.
+
+    Their coordinates are of moderate size, and not tidy numbers such as 0 or 1. With `extreme`,
+    they also come close to the ends and go far into the tails.
+    """
+    rng = random.Random(seed)
+    ends = {name: inner_ends(interval) for name, interval in domain.intervals.items()}
+    failures = 0
+    while count > 0 and failures < _REPAIRS:
+        for _ in range(_DRAWS):
+            point = {name: _draw(rng, *pair, extreme) for name, pair in ends.items()}
+            if all(holds(condition, point) for condition in domain.assumptions):
+                break
+        else:
+            if not _repair(point, domain, rng):
+                failures += 1
+                continue
+        count -= 1
+        yield point
+
+
+@lru_cache(maxsize=256)
+def inner_ends(interval: Interval) -> Ends:
+    """The ends if they are rational, and otherwise fractions a hair inside them."""
+
+    def inner(end: Node | None, side: Callable[[arb], arb]) -> Fraction | None:
+        if end is None or end.op == "number":
+            return None if end is None else Fraction(end.value)
+        with working_precision(_PRECISION):
+            return to_fraction(side(evaluate(end, {}, _PRECISION)))
+
+    return inner(interval.low, arb.upper), inner(interval.high, arb.lower)
+
+
+def simplest_between(low: Fraction | None, high: Fraction | None) -> Fraction:
+    """The fraction with the fewest digits strictly between two ends, where None is infinite."""
+    if (low is None or low < 0) and (high is None or high > 0):
+        return Fraction(0)
+    if low is None or low < 0:
+        return -simplest_between(-(high or Fraction(0)), None if low is None else -low)
+    wholes = []
+    while high is not None and math.floor(low) + 1 >= high:
+        wholes.append(whole := math.floor(low))
+        low, high = 1 / (high - whole), None if low == whole else 1 / (low - whole)
+    result = Fraction(math.floor(low) + 1)
+    for whole in reversed(wholes):
+        result = whole + 1 / result
+    return result
+
+
+def boundaries(*roots: Node) -> list[Node]:
+    """For each comparison inside the formulas, the difference of its sides."""
+    inside = postorder(*map(unfold, roots))
+    return list(dict.fromkeys(n.args[0] - n.args[1] for n in inside if n.op in COMPARISONS))
+
+
+def landmarks(
+    functions: Sequence[Node], point: Mapping[str, Fraction], name: str, interval: Interval
+) -> list[Fraction]:
+    """Values of one variable at which a function seems to vanish or dip, and between those."""
+    low, high = inner_ends(interval)
+    grid = _grid(low, high)
+    found: set[Fraction] = set()
+    for function in functions:
+        if name in names(function):
+            found.update(_zeros(function, point, name, grid))
+    zeros = sorted(found)
+    between = [
+        simplest_between(a, b)
+        if a is None or b is None
+        else simplest_between(a + (b - a) / 4, b - (b - a) / 4)
+        for a, b in pairwise([low, *zeros, high])
+    ]
+    return between + zeros if zeros else []
+
+
+def _place(share: Fraction, low: Fraction | None, high: Fraction | None) -> Fraction:
+    """Map (0, 1) onto the interval, in order."""
+    if low is not None and high is not None:
+        return low + share * (high - low)
+    if low is not None:
+        return low + share / (1 - share)
+    if high is not None:
+        return high - (1 - share) / share
+    return (1 / (1 - share) - 1 / share) / 2
+
+
+def _near(
+    share: Fraction, slack: Fraction, low: Fraction | None, high: Fraction | None
+) -> Fraction:
+    gap = slack * min(share, 1 - share)
+    return simplest_between(_place(share - gap, low, high), _place(share + gap, low, high))
+
+
+def _draw(rng: random.Random, low: Fraction | None, high: Fraction | None, far: bool) -> Fraction:
+    share = Fraction(rng.randrange(120, 880), 1009)
+    if far and rng.random() < 0.6:
+        share /= 10 ** rng.choice((1, 1, 1, 2, 2, 3, 4, 6, 9, 15))
+        share = 1 - share if rng.random() < 0.5 else share
+    return _near(share, Fraction(1, 20_000), low, high)
+
+
+@lru_cache(maxsize=64)
+def _grid(low: Fraction | None, high: Fraction | None) -> list[Fraction]:
+    edge = [Fraction(1, 10**k) for k in (60, 30, 18, 12, 9, 6, 4, 3, 2)]
+    shares = [*edge, *(Fraction(k, 41) for k in range(1, 41)), *(1 - e for e in reversed(edge))]
+    return [_near(share, Fraction(1, 500), low, high) for share in shares]
+
+
+def _zeros(
+    function: Node, point: Mapping[str, Fraction], name: str, grid: list[Fraction]
+) -> list[Fraction]:
+    def value(x: Fraction) -> arb | None:
+        ball = evaluate(function, {**point, name: x}, _PRECISION)
+        return None if isinstance(ball, Missing) else ball
+
+    def side(x: Fraction) -> int | None:
+        return None if (ball := value(x)) is None else sign_of(ball)
+
+    def crossing(a: Fraction, b: Fraction) -> Fraction:
+        start = side(a)
+        for _ in range(_HALVINGS):
+            middle = (a + b) / 2
+            if (here := side(middle)) == 0 and start != 0:
+                return middle
+            a, b = (middle, b) if here == start else (a, middle)
+        return simplest_between(a, b)
+
+    def dip(a: Fraction, b: Fraction, sign: int) -> list[Fraction]:
+        for _ in range(_HALVINGS // 2):
+            middle, nudge = (a + b) / 2, (b - a) / 1024
+            here, beside = value(middle), value(middle + nudge)
+            if here is None or beside is None:
+                break
+            if sign_of(here) == -sign:
+                return [crossing(a, middle), crossing(middle, b)]
+            a, b = (middle, b) if (beside < here) == (sign > 0) else (a, middle + nudge)
+        return [simplest_between(a, b)]
+
+    values = [value(x) for x in grid]
+    signs = [None if v is None else sign_of(v) for v in values]
+    zeros: list[Fraction] = []
+    # From the middle outwards, so that the zeros kept are the moderate ones.
+    for i in sorted(range(1, len(grid)), key=lambda i: abs(2 * i - len(grid))):
+        if len(zeros) >= _MOST_ZEROS:
+            break
+        if signs[i - 1] != signs[i]:
+            zeros.append(grid[i] if signs[i] == 0 else crossing(grid[i - 1], grid[i]))
+        elif (sign := signs[i]) and signs[i + 1 : i + 2] == [sign]:
+            before, here, after = (abs(v) for v in values[i - 1 : i + 2] if v is not None)
+            if here < before and here < after:
+                zeros += dip(grid[i - 1], grid[i + 1], sign)
+    return zeros
+
+
+def _repair(point: Coordinates, domain: Domain, rng: random.Random) -> bool:
+    """Move one coordinate at a time until every assumption holds."""
+
+    def broken(at: Coordinates) -> list[Node]:
+        return [condition for condition in domain.assumptions if not holds(condition, at)]
+
+    functions = boundaries(*domain.assumptions)
+    for _ in range(2 * len(domain.assumptions) + 1):
+        if not (wrong := broken(point)) or not names(*wrong):
+            break
+        target = rng.choice([condition for condition in wrong if names(condition)])
+        name = rng.choice(names(target))
+        options = landmarks(functions, point, name, domain.intervals[name])
+        options = [x for x in options if holds(target, {**point, name: x})]
+        if options:
+            point[name] = min(options, key=lambda x: len(broken({**point, name: x})))
+    return not broken(point)
