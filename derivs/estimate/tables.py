@@ -1,11 +1,12 @@
 """A path, a data frame, a mapping or an array in; checked columns of floats out."""
 
+import io
 import os
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,8 @@ from derivs.estimate.delimited import match_columns, read_delimited
 
 Array = NDArray[np.float64]
 Columns = Mapping[str, Array]
+
+_BLOCK = 1 << 16  # rows
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,24 @@ def read_columns(data: Any, names: Sequence[str] | None) -> Table:
         except OSError as error:
             raise InputError(f"it cannot be read ({error.strerror})", "Check the path.") from None
     return Table(columns, str(path), line)
+
+
+def encode_table(columns: Columns, suffix: str) -> bytes:
+    """The content of a .npz, .npy, .tsv or else CSV file that reads back exactly."""
+    content, kind = io.BytesIO(), suffix.lower()
+    table = np.rec.fromarrays(list(columns.values()), dtype=[(name, "f8") for name in columns])
+    if kind == ".npy":
+        np.save(content, table)
+    elif kind == ".npz":
+        np.savez(content, **cast(dict[str, Any], columns))
+    else:
+        delimiter = "\t" if kind == ".tsv" else ","
+        content.write(f"{delimiter.join(columns)}\n".encode())
+        line = delimiter.join(["%r"] * len(columns)) + "\n"
+        for start in range(0, len(table), _BLOCK):
+            rows = table[start : start + _BLOCK].tolist()
+            content.write("".join([line % row for row in rows]).encode())
+    return content.getvalue()
 
 
 def _load_arrays(path: Path, names: Sequence[str] | None) -> dict[str, Array]:

@@ -1,0 +1,15 @@
+"""Repeated NAME=VALUE options in, a mapping out."""
+
+from derivs.errors import InputError
+
+
+def assignments(given: list[str] | None, option: str) -> dict[str, str]:
+    found = {}
+    for text in given or []:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            raise InputError(f"{text!r} is not NAME=VALUE", f"Write {option} v=0.3.", option)
+        if name in found:
+            raise InputError(f"`{name}` is given twice", "Give it once.", option)
+        found[name] = value
+    return found

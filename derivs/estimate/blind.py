@@ -1,0 +1,287 @@
+"""A start in; the peak above it out, with each unknown density learned from the data.
+
+Parameters and densities first climb together. A learned density is never quite right, and would
+bias the estimate. So the last climb takes out of each source's motion ds/dθ its mean m(s) at that
+value of the source, which only reshapes the density. The gradient is then the efficient score:
+its mean is zero for any density, so its sandwich variance holds although the density was learned.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import interpolate, linalg, special
+
+from derivs.estimate.ascent import Peak, ascend, diagnose, principal_axes
+from derivs.estimate.densities import _LEAST_FREEDOM, Density, learn_density
+from derivs.estimate.descent import descend
+from derivs.estimate.problem import Local, Problem
+from derivs.estimate.tables import Array
+from derivs.formula.graph import add_all, build, symbol
+
+_ROUNDS = 5
+_KNOTS = 33
+_FREEDOM = 1.0
+
+
+@dataclass(frozen=True)
+class _Law:
+    """A learned density in its source's own units."""
+
+    density: Density
+    mean: float
+    spread: float
+
+    def terms(self, values: Array) -> tuple[float, Array, Array]:
+        total, slope, gradient = self.density.terms(self.standard(values))
+        return total - len(values) * math.log(self.spread), slope / self.spread, gradient
+
+    def standard(self, values: Array) -> Array:
+        return (values - self.mean) / self.spread
+
+
+class _Blind:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, programs = problem, problem.programs
+        self.learned, pieces = programs.learned, programs.pieces
+        rates = [pieces.rates[source] for source in self.learned]
+        pulls = [symbol(f"#pull{i}") for i in range(len(rates))]
+        scores = [
+            declared + add_all(pull * rate[j] for pull, rate in zip(pulls, rates, strict=True))
+            for j, declared in enumerate(pieces.gradient)
+        ]
+        extra = [pull.value for pull in pulls]
+        # Each takes, after the model's variables, the slope of each learned log-density.
+        self.totals = programs.kernel((build("sum", x) for x in (pieces.loglik, *scores)), extra)
+        self.scores = programs.kernel(scores, extra)
+        self.rates = programs.kernel(rate for row in rates for rate in row)
+        # An edge is kept soft enough to hold many rows, or no standard error would describe it.
+        self.freedom = len(scores) + _FREEDOM * math.sqrt(problem.rows)
+
+    def is_allowed(self, theta: Array) -> bool:
+        problem = self.problem
+        if not problem.box.holds(theta):
+            return False
+        assumptions = problem.model.domain.assumptions
+        return not (assumptions and problem.programs.breaches(**problem.values(theta))[0])
+
+    def learn(self, theta: Array, earlier: list[_Law] | None) -> list[_Law]:
+        laws = []
+        for i, name in enumerate(self.learned):
+            values = self.problem.sources(theta)[name]
+            law = _Law(Density.neutral(), float(values.mean()), float(values.std()))
+            start = None
+            if earlier and abs(law.mean - earlier[i].mean) + abs(law.spread - earlier[i].spread) < (
+                0.2 * law.spread
+            ):
+                law, start = earlier[i], earlier[i].density
+            laws.append(
+                replace(law, density=learn_density(law.standard(values), self.freedom, start))
+            )
+        return laws
+
+    def joint_information(self, theta: Array, laws: list[_Law]) -> Array:
+        """The outer product of the rows' gradients by θ, and by the densities' parameters."""
+        total: Any = 0.0
+        for block in self.problem.blocks(theta):
+            pairs = [(law, block[name]) for law, name in zip(laws, self.learned, strict=True)]
+            pulls = [law.terms(values)[1] for law, values in pairs]
+            own = [law.density.gradients(law.standard(values)).T for law, values in pairs]
+            gradients = np.vstack([*self.scores(*block.values(), *pulls), *own])
+            total += gradients @ gradients.T
+        return total
+
+    def climb(self, theta: Array, laws: list[_Law]) -> tuple[Array, list[_Law], float]:
+        """Move θ and the densities together. Also returns the gain."""
+        problem, box, size = self.problem, self.problem.box, len(theta)
+        information = self.joint_information(theta, laws)
+        origin, slopes = box.free(theta), box.slopes(theta)[0]
+        scale = np.sqrt(problem.rows / np.diag(information)[:size]) / slopes
+        scale = np.where(box.ends > 0, np.minimum(scale, 1.0), np.nan_to_num(scale, posinf=1.0))
+        factor = np.ones(len(information))
+        factor[:size] = scale * slopes
+        information = information * np.outer(factor, factor)
+        ridge = np.full(len(factor), 1 + self.freedom / 8)
+        ridge[:size] = 1 + 1e-9 * problem.rows
+        cuts = np.cumsum([size, *(len(law.density.parameters) for law in laws)])[:-1]
+
+        def unpack(point: Array) -> tuple[Array, list[_Law]]:
+            step, *own = np.split(point, cuts)
+            moved = zip(laws, own, strict=True)
+            return box.point(origin + scale * step), [
+                replace(law, density=law.density.with_parameters(p)) for law, p in moved
+            ]
+
+        def loss(point: Array) -> tuple[float, Array]:
+            theta, laws = unpack(point)
+            if not self.is_allowed(theta):
+                return np.inf, point
+            values, value, pulls, own = problem.values(theta), 0.0, [], []
+            for law, name in zip(laws, self.learned, strict=True):
+                total, slope, gradient = law.terms(values[name])
+                penalty, pull = law.density.penalty(self.freedom)
+                # The penalty should soften edges, not reward a θ that only stretches the source.
+                centred = values[name] - values[name].mean()
+                squares, degree = centred @ centred, self.freedom + _LEAST_FREEDOM
+                value += total - penalty - degree / 2 * np.log(squares)
+                pulls.append(slope - degree / squares * centred)
+                own.append(gradient - pull)
+            declared, *gradient = self.totals(*values.values(), *pulls)
+            gradient = np.concatenate([gradient * box.slopes(theta)[0] * scale, *own])
+            is_finite = np.isfinite(declared + value + gradient.sum())
+            return (-(declared + value), -gradient) if is_finite else (np.inf, point)
+
+        start = np.concatenate([0 * theta, *(law.density.parameters for law in laws)])
+        inverse = linalg.pinvh(information + np.diag(ridge))
+        found = descend(loss, start, inverse.dot, 25, 0.02)
+        return *unpack(found.point), found.gain
+
+
+class _Motion(NamedTuple):
+    mean: interpolate.PPoly  # m(s), with its first two derivatives
+    # The information about θ in m, and in the rest of the motion, if this source were alone.
+    reshaping: Array
+    mingling: Array
+
+
+class _Adjusted:
+    """The `Surface` near `origin` on which the densities are held, but for the reshaping by m."""
+
+    def __init__(self, blind: _Blind, origin: Array, laws: list[_Law]) -> None:
+        self.blind, self.origin, self.laws = blind, origin, laws
+        self.motions = [self._motion(i) for i in range(len(laws))]
+        self.hessian = -self.information(origin)
+
+    def __call__(self, theta: Array) -> Local | None:
+        if not self.blind.is_allowed(theta):
+            return None
+        sums: Any = 0.0
+        for block in self.blind.problem.blocks(theta):
+            value, pulls, direct = self._densities(theta, block)
+            totals = self.blind.totals(*block.values(), *pulls)
+            sums += totals + np.array([value, *direct.sum(axis=0)])
+        return Local(sums[0], sums[1:], self.hessian) if np.isfinite(sums).all() else None
+
+    def scores(self, theta: Array) -> Iterator[Array]:
+        for block in self.blind.problem.blocks(theta):
+            _, pulls, direct = self._densities(theta, block)
+            yield self.blind.scores(*block.values(), *pulls) + direct.T
+
+    def information(self, theta: Array) -> Array:
+        return np.sum([scores @ scores.T for scores in self.scores(theta)], axis=0)
+
+    def _densities(self, theta: Array, block: dict) -> tuple[float, list[Array], Array]:
+        """The log-density of s − m(s)·δ as one of s; its slopes by s; its gradients by δ."""
+        shift, value, pulls = theta - self.origin, 0.0, []
+        direct: Any = 0.0
+        for law, name, motion in zip(self.laws, self.blind.learned, self.motions, strict=True):
+            source = block[name]
+            m, m_slope, m_curve = motion.mean(source).transpose(1, 0, 2)
+            total, slope, _ = law.terms(source - m @ shift)
+            stretch = 1 - m_slope @ shift
+            value += total + np.log(stretch).sum()
+            pulls.append(slope * stretch - m_curve @ shift / stretch)
+            direct -= m * slope[:, None] + m_slope / stretch[:, None]
+        return value, pulls, direct
+
+    def unidentified(self) -> list[int]:
+        """The parameters whose effect some change of the densities undoes, or all but undoes."""
+        efficient, rows = -self.hessian, self.blind.problem.rows
+        reshaping, mingling = (sum(motion[i] for motion in self.motions) for i in (1, 2))
+        scale = np.sqrt(np.diag(efficient + reshaping + mingling)) + 1e-150
+        tests = (
+            efficient - 1e-12 * np.diag(scale**2),
+            # A motion that depends on the source alone only reshapes its density.
+            efficient + 1e9 * mingling - 1e-3 * reshaping,
+            # Normal sources can be turned into each other: what one loses, the other gains.
+            efficient - (len(self.laws) > 1) * (15 / rows + 5 / _rest(rows)) * mingling,
+        )
+        loose = np.diag(efficient) == 0
+        for test in tests:
+            values, vectors = np.linalg.eigh(np.nan_to_num(test / np.outer(scale, scale)))
+            loose |= (np.abs(vectors[:, values < 0]) > 0.05).any(axis=1)
+        return np.flatnonzero(loose).tolist()
+
+    def _motion(self, index: int) -> _Motion:
+        """Sources are independent, so the rest of any row may go with any value of this one."""
+        problem, name, size = self.blind.problem, self.blind.learned[index], len(self.origin)
+        values = problem.values(self.origin)
+        source = values[name]
+        levels = special.expit(np.linspace(-1, 1, _KNOTS) * math.log(problem.rows))
+        knots = np.quantile(source, levels)
+        knots = np.union1d(knots[1:][np.diff(knots) > 1e-6 * source.std()], [source.min()])
+        rows = np.random.default_rng(0).permutation(problem.rows)[: _rest(problem.rows)]
+        rest = {key: value[rows] if np.ndim(value) else value for key, value in values.items()}
+        means, spreads = [], []
+        for knot in knots:
+            rates = self.blind.rates(*(rest | {name: np.full(len(rows), knot)}).values())
+            own = np.array(rates[index * size : (index + 1) * size])
+            own = own[:, np.isfinite(own).all(axis=0)]
+            means.append(own.sum(axis=1) / max(own.shape[1], 1))
+            spreads.append((own - means[-1][:, None]) @ (own - means[-1][:, None]).T / len(rows))
+        spline = interpolate.CubicSpline(knots, means)
+        orders = [np.pad(spline.derivative(k).c, ((k, 0), (0, 0), (0, 0))) for k in range(3)]
+        nearest = np.searchsorted((knots[1:] + knots[:-1]) / 2, source)
+        weights = np.bincount(nearest, self.laws[index].terms(source)[1] ** 2, len(knots))
+        return _Motion(
+            interpolate.PPoly(np.stack(orders, axis=2), knots),
+            np.einsum("k,ki,kj", weights, means, means),
+            np.einsum("k,kij", weights, spreads),
+        )
+
+
+def _rest(rows: int) -> int:
+    return min(rows, 2000 + rows // _KNOTS)
+
+
+def climb_blind(problem: Problem, theta: Array) -> Peak:
+    """Sources may leave their declared domain here: a density can have its edge right on it."""
+    blind, laws = _Blind(problem), None
+    for name in blind.learned:
+        if not problem.sources(theta)[name].std() > 0:
+            return Peak(theta, -np.inf, problem.evaluate, problem.scores, flaw="stalled")
+    for _ in range(_ROUNDS):
+        theta, laws, gain = blind.climb(theta, blind.learn(theta, laws))
+        if gain < 4 + 2 * len(theta) + 1e-4 * problem.rows:
+            break
+    assert laws is not None
+    surface = _Adjusted(blind, theta, laws)
+    local = surface(theta)
+    failed = Peak(theta, local.value if local else -np.inf, surface, surface.scores)
+    if local is None:
+        return replace(failed, flaw="stalled", is_level=False)
+    if loose := surface.unidentified():
+        return replace(failed, flaw="flat", culprits=loose)
+    for _ in range(2):
+        surface.hessian = _secant_hessian(surface, theta)
+        start = theta
+        theta, top, is_level = ascend(surface, problem.box, theta, problem.rows, tolerance=1e-3)
+        if (start - theta) @ surface.hessian @ (theta - start) < 4:
+            break
+    local = top or local
+    values, axes = principal_axes(-surface.hessian)
+    newton = local.gradient @ axes
+    if values[0] <= 1e-9 or newton @ newton > 0.01:
+        flaw, culprits = diagnose(surface, problem.box, theta, local, is_level)
+        return replace(failed, theta=theta, flaw=flaw, culprits=culprits, is_level=is_level)
+    # Edges fitted to these very rows make the sandwich too thin, so the Hessian bounds it below.
+    variances, turn = np.linalg.eigh(axes.T @ surface.information(theta) @ axes)
+    axes = axes @ turn * np.sqrt(np.maximum(variances, 1))
+    return Peak(theta, local.value, surface, surface.scores, axes @ axes.T)
+
+
+def _secant_hessian(surface: _Adjusted, theta: Array) -> Array:
+    """The change of the gradient across a standard error, which smooths over an edge's corners."""
+    axes, changes = principal_axes(surface.information(theta))[1], []
+    for axis in axes.T:
+        for reach in (1.0, 0.3, 0.1, 0.01, 0.001):
+            above, below = surface(theta + reach * axis), surface(theta - reach * axis)
+            if above and below:
+                changes.append((above.gradient - below.gradient) / (2 * reach))
+                break
+        else:
+            return surface.hessian
+    hessian = np.linalg.solve(axes.T, np.array(changes))
+    return (hessian + hessian.T) / 2

@@ -1,0 +1,88 @@
+"""Any parameter value in, one that explains every row out, or failing that as many as it can."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import optimize
+
+from derivs.estimate.problem import Problem
+from derivs.estimate.tables import Array
+
+
+class _Explained(Exception):
+    pass
+
+
+def enter(problem: Problem, theta: Array, covariance: Array | None = None) -> tuple[Array, int]:
+    """The best point found near `theta`, and how many rows fail there.
+
+    Steps are sized by `covariance`, if there is one.
+    """
+    box, chosen = problem.box, problem.programs.limiters
+    origin, slopes = box.free(theta), box.slopes(theta)[0]
+    axes = np.diag(np.where(box.ends > 0, 0.5, 0.5 + np.abs(theta) / 4))[:, chosen]
+    if covariance is not None:
+        values, vectors = np.linalg.eigh(covariance[np.ix_(chosen, chosen)])
+        axes[chosen] = vectors * np.sqrt(np.abs(values)) / slopes[chosen, None]
+    best = (np.inf, np.inf), np.zeros(len(chosen))
+
+    def cost(step: Array, rank: Callable[[float, float], float]) -> float:
+        nonlocal best
+        misfit = problem.misfit(box.point(origin + axes @ step))
+        if misfit < best[0]:
+            best = misfit, step.copy()
+        if not misfit[0]:
+            raise _Explained
+        return min(rank(*misfit), 1e300)
+
+    # The total distance is smooth enough to lead into a narrow region. If there is none, the
+    # count takes over, so that a few wild rows do not drag good ones out with them.
+    ranks = [lambda _, distance: distance] * 2 + [lambda count, distance: count + distance]
+    start = best[1]
+    try:
+        for rank, size in zip(ranks, (1.0, 0.3, 0.1), strict=True):
+            simplex = start + size * np.vstack([0 * start, np.eye(len(start))])
+            options = {"initial_simplex": simplex, "maxfev": 60 + 60 * len(start), "fatol": np.inf}
+            options |= {"xatol": 1e-7 if len(start) == 1 else 1e-4, "adaptive": len(start) > 2}
+            start = optimize.minimize(cost, start, (rank,), "Nelder-Mead", options=options).x
+    except _Explained:
+        pass
+    return box.point(origin + axes @ best[1]), int(min(best[0][0], problem.rows))
+
+
+def interval(problem: Problem, theta: Array, index: int, halvings: int = 5) -> tuple[float, float]:
+    """How far one parameter can move from `theta`, down and up, with every row still explained."""
+    unit = np.eye(len(theta))[index]
+
+    def end(limit: float) -> float:
+        direction, room = np.sign(limit - theta[index]), abs(limit - theta[index])
+        inside, outside = 0.0, 1e-5 * (abs(theta[index]) or 1.0)
+        while problem.explains(theta + direction * min(outside, room * (1 - 1e-9)) * unit):
+            if outside >= min(room, 1e12):
+                return limit
+            inside, outside = outside, outside * 6
+        for _ in range(halvings):
+            middle = (inside + min(outside, room)) / 2
+            if problem.explains(theta + direction * middle * unit):
+                inside = middle
+            else:
+                outside = middle
+        return float(theta[index] + direction * inside)
+
+    return end(float(problem.box.low[index])), end(float(problem.box.high[index]))
+
+
+def centre(problem: Problem, theta: Array) -> tuple[Array, Array]:
+    """A point well inside the region that explains every row, and the region's widths there.
+
+    At its edge the Jacobian may vanish, and the likelihood then has a pole that draws a climb in.
+    """
+    widths = np.zeros(len(theta))
+    for index in problem.programs.mixers:
+        low, high = interval(problem, theta, index)
+        if (low, high) != (problem.box.low[index], problem.box.high[index]):
+            moved = theta.copy()
+            moved[index] = (low + high) / 2
+            if problem.explains(moved):
+                theta, widths[index] = moved, high - low
+    return theta, widths

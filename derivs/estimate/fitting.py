@@ -1,0 +1,154 @@
+"""A model and data in; the maximum likelihood estimate, or the reason why there is none, out."""
+
+from collections.abc import Mapping
+from functools import reduce
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from derivs.errors import InputError, at
+from derivs.estimate import wording
+from derivs.estimate.ascent import Peak
+from derivs.estimate.problem import Problem, Programs
+from derivs.estimate.progress import Progress
+from derivs.estimate.result import Fit, FitError
+from derivs.estimate.search import is_tie, search
+from derivs.estimate.tables import Array, Table, read_columns
+from derivs.estimate.values import read_values
+from derivs.model.file import ModelLike, load
+
+__all__ = ["Fit", "FitError", "fit"]
+
+_FEWEST_BLIND_ROWS = 50
+
+
+def fit(
+    model: ModelLike,
+    data: Any,
+    *,
+    start: Mapping[str, Any] | None = None,
+    set_aside: float = 0.0,
+    progress: bool = True,
+) -> Fit:
+    """Maximise the likelihood. A source with no declared density has it learned from the data.
+
+    `data` is a path, a data frame or a mapping of column name to array. `start` suggests values
+    for some parameters, and picks among solutions that tie. `set_aside` is the largest share of
+    rows that may be left out when no parameter value explains them all. A fit that takes long
+    reports its `progress` on standard error. One that finds no maximum raises `FitError`.
+
+    >>> model = Model(data={"y": "real"}, parameters={"m": "real"}, loglik="-(y - m)^2/2")
+    >>> result = fit(model, {"y": [1, 2, 3, 6]})
+    >>> round(result.params["m"], 6), result.stderr["m"]
+    (3.0, 0.5)
+    """
+    model = load(model)
+    if not isinstance(set_aside, Real) or not 0 <= set_aside < 0.5:
+        remedy = "Give a share from 0 to below 0.5, such as 0.01 for 1%."
+        raise InputError(f"the share to set aside is {set_aside!r}", remedy)
+    with at(model.place):
+        if not model.parameters:
+            raise InputError("the model has no parameters", "Declare them under [parameters].")
+        programs = Programs(model)
+    given = read_values(model, start)
+    table = read_columns(data, [*model.observations, *model.data])
+    with at(table.origin):
+        _check_data(programs, table)
+    whole = Problem(programs, table.columns, Progress(progress))
+    try:
+        with np.errstate(all="ignore"):
+            return _fit(whole, table, given, int(set_aside * table.rows + 1e-9))
+    finally:
+        whole.progress.close()
+
+
+def _check_data(programs: Programs, table: Table) -> None:
+    for name, interval in programs.model.data.items():
+        column, (low, high) = table.columns[name], interval.bounds
+        inside = column >= low if interval.includes_low else column > low
+        inside &= column <= high if interval.includes_high else column < high
+        if not inside.all():
+            row, others = int(inside.argmin()), table.rows - int(inside.sum()) - 1
+            more = f", as are {others:,} more" if others else ""
+            raise InputError(
+                f"{column[row]:g} is outside the declared domain {interval}{more}",
+                "Correct the data, or widen the domain.",
+                f"{table.place(row)}, column `{name}`",
+            )
+    if programs.learned and table.rows < _FEWEST_BLIND_ROWS:
+        raise InputError(
+            f"{table.rows} rows are too few to learn the density of `{programs.learned[0]}`",
+            f"Give at least {_FEWEST_BLIND_ROWS}, or declare it under [densities].",
+        )
+
+
+def _fit(whole: Problem, table: Table, given: dict[str, float], budget: int) -> Fit:
+    problem, peaks = whole, search(whole, given)
+    aside = np.zeros(0, int)
+    if budget and peaks[0].flaw in ("unexplained", "edge"):
+        problem, peaks, aside = _set_rows_aside(whole, peaks, budget)
+    if peaks[0].flaw:
+        raise wording.failure(problem, peaks[0], table, aside, budget)
+    tied = [peaks[0], *(peak for peak in peaks[1:] if is_tie(problem, peaks[0], peak))]
+    names = list(whole.model.parameters)
+    preferred = np.array([given.get(name, 0.0) for name in names])
+    best = reduce(lambda a, b: _plainer(a, b, preferred), tied)
+    ties = [peak for peak in tied if peak is not best]
+    rivals = [peak for peak in peaks if peak not in tied]
+
+    def named(theta: Array) -> dict[str, float]:
+        return dict(zip(names, theta.tolist(), strict=True))
+
+    return Fit(
+        whole.model,
+        named(best.theta),
+        np.asarray(best.covariance),
+        float(best.loglik),
+        wording.warnings(problem, best, ties, rivals, table, aside),
+        [named(peak.theta) for peak in ties],
+        aside.tolist(),
+        table,
+        problem,
+        best,
+    )
+
+
+def _plainer(a: Peak, b: Peak, preferred: Array) -> Peak:
+    """Of two solutions that tie, the one nearer the preferred values, or else the positive one."""
+    errors = np.sqrt(np.diag(np.asarray(a.covariance)))
+    nearer = np.abs(b.theta - preferred) - np.abs(a.theta - preferred)
+    for lead in (nearer * (preferred != 0), nearer, a.theta - b.theta):
+        if (clear := lead[np.abs(lead) > 2 * errors]).size:
+            return a if clear[0] > 0 else b
+    return a
+
+
+def _set_rows_aside(
+    whole: Problem, peaks: list[Peak], budget: int
+) -> tuple[Problem, list[Peak], np.ndarray]:
+    """Leave out the rows that fail; then those that only just pass, while they spoil the fit."""
+    problem, kept = whole, np.arange(whole.rows)
+    while spare := budget - (whole.rows - len(kept)):
+        peak = peaks[0]
+        if peak.unexplained > spare or peak.flaw in ("flat", "boundary"):
+            break
+        if peak.flaw:
+            count = peak.unexplained or max(1, (whole.rows - len(kept)) // 2)
+            worst = np.argsort(-problem.strain(peak.theta))[: min(count, spare)]
+        else:
+            worst = _overbearing(problem, peak)[:spare]
+        if not len(worst):
+            break
+        kept = np.delete(kept, worst)
+        problem = whole.take(kept)
+        peaks = search(problem, dict(zip(whole.model.parameters, peak.theta, strict=True)))
+    return problem, peaks, np.setdiff1d(np.arange(whole.rows), kept)
+
+
+def _overbearing(problem: Problem, peak: Peak) -> np.ndarray:
+    """The rows that each move the estimate far more than a sound row could, strongest first."""
+    covariance = np.asarray(peak.covariance)
+    pulls = np.concatenate([(s * (covariance @ s)).sum(axis=0) for s in peak.scores(peak.theta)])
+    order = np.argsort(-pulls)
+    return order[pulls[order] > max(0.1, 50 * len(covariance) / problem.rows)]

@@ -1,0 +1,158 @@
+"""Observations and parameter values in, each row's sources out.
+
+A model's [inverse] gives them directly. Without one, a damped Newton method solves g(s, θ) = x.
+It looks inside the sources' domain first, and leaves it only where it finds no solution there.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from derivs.estimate.coordinates import Box
+from derivs.estimate.kernels import pieces
+from derivs.estimate.tables import Array, Columns
+from derivs.formula.functions import absolute
+from derivs.formula.graph import Node, add_all, all_of, build, substitute, symbol, where
+from derivs.model import linear
+from derivs.model.model import Model
+from derivs.native.kernel import Kernel
+
+_BLOCK = 1 << 15  # rows solved together, which keeps them in the cache
+_STEPS = 100
+_CLOUD = 48  # starts to choose from, for a row that the first start did not solve
+
+
+class Inverter:
+    """Each call starts from the last solution, so nearby parameter values cost few steps."""
+
+    def __init__(self, model: Model, columns: Columns) -> None:
+        self.model, self.columns = model, columns
+        self._box = Box.of(model.sources.values())
+        self._last: tuple[list[float], list[Array]] | None = None
+
+    def __call__(self, theta: Array) -> dict[str, Array]:
+        """The sources, with NaN in the rows that have none in the domain."""
+        sources = self.anywhere(theta)
+        outside = ~self._inside(np.array(list(sources.values())))
+        return {name: np.where(outside, np.nan, values) for name, values in sources.items()}
+
+    def anywhere(self, theta: Array) -> dict[str, Array]:
+        """The sources, inside their domain where possible, and NaN where there are none at all."""
+        point, last = [float(value) for value in theta], self._last
+        if last is None or last[0] != point:
+            known = {**self.columns, **dict(zip(self.model.parameters, point, strict=True))}
+            if self.model.inverse:
+                found = list(self._inverse(*known.values()))
+            else:
+                found = self._solve_blocks(known, last and last[1])
+            last = self._last = point, found
+        return dict(zip(self.model.sources, last[1], strict=True))
+
+    @cached_property
+    def _inverse(self) -> Kernel:
+        inverse = pieces(self.model).inverse
+        return Kernel([inverse[s] for s in self.model.sources], self._known)
+
+    @property
+    def _known(self) -> list[str]:
+        return [*self.columns, *self.model.parameters]
+
+    def _inside(self, sources: Array) -> np.ndarray:
+        box = self._box[:, None]
+        return ((sources >= box.low) & (sources <= box.high)).all(axis=0)
+
+    def _solve_blocks(self, known: dict, earlier: list[Array] | None) -> list[Array]:
+        size = len(next(iter(self.columns.values())))
+        sources = np.empty((len(self.model.sources), size))
+        centre = self._box.centre[:, None]
+        for first in range(0, size, _BLOCK):
+            rows = slice(first, first + _BLOCK)
+            start = np.broadcast_to(centre, sources[:, rows].shape)
+            if earlier:
+                last = np.array([values[rows] for values in earlier])
+                start = np.where(self._inside(last), last, start)
+            sources[:, rows] = self._solve(_rows(list(known.values()), rows), start)
+        return list(sources)
+
+    def _solve(self, known: list, start: Array) -> Array:
+        box, anywhere = self._box, np.full(len(start), np.inf)
+        sources, stopped = self._newton(known, start, box)
+        if (failed := np.flatnonzero(np.isnan(sources[0]))).size:
+            known = _rows(known, failed)
+            found, _ = self._newton(known, self._best_starts(known), box)
+            rest = np.isnan(found[0])
+            if rest.any():
+                outside = stopped[:, failed[rest]], Box(-anywhere, anywhere)
+                found[:, rest], _ = self._newton(_rows(known, rest), *outside)
+            sources[:, failed] = found
+        return sources
+
+    def _newton(self, known: list, start: Array, box: Box) -> tuple[Array, Array]:
+        """The solutions, NaN where there is none; and where each row's search stopped."""
+        stopped, solved = np.array(start), np.zeros(start.shape[1], bool)
+        active: np.ndarray = np.arange(start.shape[1])
+        sources, rate, ends = list(start), np.ones(len(active)), [*box.low, *box.high]
+        for step in range(_STEPS):
+            *sources, rate = self._step(*sources, rate, *ends, *known)
+            going = rate > 0
+            # Finished rows stay put, so they are taken out only once that pays.
+            if 2 * np.count_nonzero(going) <= len(active) or step == _STEPS - 1:
+                stopped[:, active], solved[active] = sources, rate == 0
+                if not going.any():
+                    break
+                active, rate, *sources = _rows([active, rate, *sources], going)
+                known = _rows(known, going)
+        return np.where(solved, stopped, np.nan), stopped
+
+    def _best_starts(self, known: list) -> Array:
+        """For each row, the point of a cloud over the domain that mixes nearest to it."""
+        shape = _CLOUD, len(self.model.sources)
+        cloud = self._box.point(np.random.default_rng(0).logistic(size=shape)).T
+        columns = [value[:, None] if np.ndim(value) else value for value in known]
+        return cloud[:, np.nan_to_num(self._distance(*cloud, *columns), nan=np.inf).argmin(axis=1)]
+
+    @cached_property
+    def _residuals(self) -> list[Node]:
+        mixing = zip(pieces(self.model).mixing, self.model.observations, strict=True)
+        return [symbol(x) - g for g, x in mixing]
+
+    @cached_property
+    def _distance(self) -> Kernel:
+        return Kernel(_squares(self._residuals), [*self.model.sources, *self._known])
+
+    @cached_property
+    def _step(self) -> Kernel:
+        """One step at a row's own rate. The new rate is 0 once solved, and -1 once hopeless."""
+        sources = [symbol(name) for name in self.model.sources]
+        rate, matrix = symbol("#rate"), pieces(self.model).jacobian_matrix
+        lows, highs = ([symbol(f"#{end}{i}") for i in range(len(sources))] for end in "lh")
+        step = linear.solve(matrix, self._residuals)
+        # A source covers at most 99% of the way to an end.
+        moves = [
+            build("min", build("max", rate * d, (low - s) * 99 / 100), (high - s) * 99 / 100)
+            for s, d, low, high in zip(sources, step, lows, highs, strict=True)
+        ]
+        trial = {s: s + move for s, move in zip(sources, moves, strict=True)}
+        # Deuflhard's test: the next step, taken with this Jacobian, must be shorter.
+        following = linear.solve(matrix, [substitute(r, trial) for r in self._residuals])
+        size, after = _squares(step), _squares(following)
+        is_better = after < size * (1 - rate / 1000)
+        is_exact = all_of(
+            absolute(residual) <= absolute(symbol(x)) / 10**15
+            for residual, x in zip(self._residuals, self.model.observations, strict=True)
+        )
+        is_solved = is_exact | (size <= (_squares(sources) + build("div", 1, 10**8)) / 10**18)
+        is_stuck = _squares(moves) < size / 10**8
+        going = where(is_better, build("min", 2 * rate, 1), rate / 4)
+        new_rate = where(is_solved, 0, where((rate > 0) & ~is_stuck & (size > 0), going, -1))
+        outputs = [where(is_solved | (is_better & (rate > 0)), trial[s], s) for s in sources]
+        arguments = [node.value for node in (*sources, rate, *lows, *highs)]
+        return Kernel([*outputs, new_rate], [*arguments, *self._known])
+
+
+def _squares(nodes: list[Node]) -> Node:
+    return add_all(node * node for node in nodes)
+
+
+def _rows(values: list, rows: slice | np.ndarray) -> list:
+    return [value[rows] if np.ndim(value) else value for value in values]

@@ -1,0 +1,78 @@
+"""A model in, the graphs that say whether a row is explained, and how far it is from it, out."""
+
+from derivs.formula.functions import absolute, requirement, unfold
+from derivs.formula.graph import (
+    TRUE,
+    Node,
+    all_of,
+    build,
+    fold,
+    names,
+    plain,
+    postorder,
+    symbol,
+)
+from derivs.model.model import Model
+
+_KINKS = frozenset({"abs", "sign", "max", "min", "Heaviside", "lt", "le"})
+
+
+def conditions(model: Model) -> list[Node]:
+    """What the model declares of a row, beyond that its likelihood is defined."""
+    ends = [c for name, i in model.sources.items() for c in i.conditions(symbol(name))]
+    return [*ends, *model.domain.assumptions]
+
+
+def is_explained(model: Model, loglik: Node) -> Node:
+    finite = [absolute(node) < 10**300 for node in (loglik, *map(symbol, model.sources))]
+    return all_of([*finite, *conditions(model)])
+
+
+def margins(model: Model) -> list[Node]:
+    """Formulas that are positive where a row fails: by how much an argument is out of range."""
+    operations = postorder(*map(unfold, [*model.inverse.values(), *_declared(model)]))
+    needed = [c for c in map(requirement, operations) if c is not TRUE] + conditions(model)
+    found = dict.fromkeys(margin for c in needed for margin in _margins(c) if names(margin))
+    # The domain of a parameter such as a scale already sees to its own sign.
+    positive = [-symbol(name) for name, i in model.parameters.items() if i.bounds[0] >= 0]
+    return [margin for margin in found if margin not in positive]
+
+
+def has_kinks(model: Model) -> bool:
+    """Whether a row's log-likelihood has a corner that moves with the parameters."""
+    moved = {*model.parameters, *model.sources}
+    return any(
+        moved.intersection(used := names(node)) and model.per_sample.intersection(used)
+        for node in postorder(*_declared(model))
+        if node.op in _KINKS
+    )
+
+
+def _declared(model: Model) -> list[Node]:
+    if model.sources:
+        return list(model.densities.values())
+    return [plain(model.calculus.sample_loglik)]
+
+
+def _margins(condition: Node) -> list[Node]:
+    def visit(node: Node, parts: list[list[Node]]) -> list[Node]:
+        match node.op:
+            case "lt" | "le":
+                return [node.args[0] - node.args[1]]
+            case "and":
+                return parts[0] + parts[1]
+            case "or" if "ne" not in (node.args[0].op, node.args[1].op):
+                # A way through an equality is too thin to steer by.
+                ways = [p for p, a in zip(parts, node.args, strict=True) if not _is_thin(a)]
+                if len(ways) == 2:
+                    return [build("min", a, b) for a in ways[0] for b in ways[1]][:16]
+                return ways[0] if ways else []
+            case "not" if node.args[0].op in ("lt", "le"):
+                return [-parts[0][0]]
+        return []
+
+    return fold(condition, visit)
+
+
+def _is_thin(condition: Node) -> bool:
+    return "eq" in (condition.op, *(a.op for a in condition.args if condition.op == "and"))

@@ -1,0 +1,170 @@
+"""A model and its columns in; the log-likelihood, and which rows it explains, at any θ out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from derivs.estimate import margins
+from derivs.estimate.coordinates import Box
+from derivs.estimate.inversion import Inverter
+from derivs.estimate.kernels import pieces
+from derivs.estimate.likelihoods import likelihood
+from derivs.estimate.progress import Progress
+from derivs.estimate.tables import Array, Columns
+from derivs.formula.functions import log
+from derivs.formula.graph import ONE, ZERO, Node, add_all, all_of, build, names, where
+from derivs.model.model import Model
+from derivs.native.kernel import Kernel
+
+_BLOCK = 1 << 16  # rows whose scores are held at once
+
+
+class Local(NamedTuple):
+    """A log-likelihood, summed over the rows, and its derivatives at one point."""
+
+    value: float
+    gradient: Array
+    hessian: Array
+
+
+# Gives None where the log-likelihood does not exist.
+Surface = Callable[[Array], Local | None]
+
+
+class Programs:
+    """What does not depend on the rows. A kernel takes the values of `Problem.values`."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.pieces = model, pieces(model)
+        self.arguments = [*model.observations, *model.data, *model.sources, *model.parameters]
+        self.has_kinks = margins.has_kinks(model)
+        # The sources whose density must be learned.
+        self.learned = [
+            source
+            for source in model.sources
+            if source not in model.densities
+            and any(rate is not ZERO for rate in self.pieces.rates[source])
+        ]
+        self.mixers = self._parameters_in(*model.mixing.values())
+
+    @cached_property
+    def limiters(self) -> list[int]:
+        """The parameters that decide whether a row is explained."""
+        found = self._parameters_in(*self.model.mixing.values(), *self._margins)
+        return found if self.model.sources and found else list(range(len(self.model.parameters)))
+
+    @cached_property
+    def misfit(self) -> Kernel:
+        excess = add_all(where(margin > 0, margin, 0) for margin in self._margins)
+        # A row that fails for a reason with no margin counts as far off.
+        distance = where((excess > 0) & (excess < 10**300), log(1 + excess), ONE)
+        return self.kernel(build("sum", where(self._explained, 0, x)) for x in (ONE, distance))
+
+    @cached_property
+    def breaches(self) -> Kernel:
+        holds = all_of(self.model.domain.assumptions)
+        return self.kernel([build("sum", where(holds, 0, 1))])
+
+    @cached_property
+    def row_margins(self) -> Kernel:
+        return self.kernel([where(self._explained, 0, 1), *self._margins])
+
+    @cached_property
+    def scores(self) -> Kernel:
+        return self.kernel(self.pieces.gradient)
+
+    @cached_property
+    def first_order(self) -> Kernel:
+        return self.kernel(build("sum", x) for x in (self.pieces.loglik, *self.pieces.gradient))
+
+    def kernel(self, outputs: Any, extra: Sequence[str] = ()) -> Kernel:
+        return Kernel(list(outputs), [*self.arguments, *extra])
+
+    @cached_property
+    def _margins(self) -> list[Node]:
+        return margins.margins(self.model)
+
+    @cached_property
+    def _explained(self) -> Node:
+        return margins.is_explained(self.model, self.pieces.loglik)
+
+    def _parameters_in(self, *formulas: Node) -> list[int]:
+        used = names(*formulas)
+        return [i for i, name in enumerate(self.model.parameters) if name in used]
+
+
+class Problem:
+    def __init__(self, programs: Programs, columns: Columns, progress: Progress) -> None:
+        self.programs, self.columns, self.progress = programs, columns, progress
+        self.model = programs.model
+        self.rows = len(next(iter(columns.values())))
+        self.box = Box.of(self.model.parameters.values())
+        self._inverter = Inverter(self.model, columns)
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Problem(self.programs, columns, self.progress)
+
+    def sample(self, size: int) -> "Problem":
+        """About `size` rows, the same on every run; or itself, if it has few more."""
+        if self.rows <= 2 * size:
+            return self
+        return self.take(np.unique(np.random.default_rng(0).integers(self.rows, size=size)))
+
+    def sources(self, theta: Array) -> dict[str, Array]:
+        return self._inverter.anywhere(theta) if self.model.sources else {}
+
+    def values(self, theta: Array) -> dict[str, Any]:
+        self.progress.tick()
+        point = dict(zip(self.model.parameters, theta.tolist(), strict=True))
+        return {**self.columns, **self.sources(theta), **point}
+
+    def blocks(self, theta: Array) -> Iterator[dict[str, Any]]:
+        values = self.values(theta)
+        for first in range(0, self.rows, _BLOCK):
+            rows = slice(first, first + _BLOCK)
+            yield {name: v[rows] if np.ndim(v) else v for name, v in values.items()}
+
+    def misfit(self, theta: Array) -> tuple[float, float]:
+        """How many rows θ does not explain, and how far they are from it in all."""
+        if not self.box.holds(theta):
+            return np.inf, np.inf
+        count, distance = self.programs.misfit(**self.values(theta))
+        return count, distance
+
+    def explains(self, theta: Array) -> bool:
+        return self.misfit(theta)[0] == 0
+
+    def strain(self, theta: Array) -> Array:
+        """For each row, infinity if it fails, and otherwise a rank of how nearly it does."""
+        fails, *row_margins = self.programs.row_margins(**self.values(theta))
+        strain = np.full(self.rows, -1e300)
+        for margin in row_margins:
+            spread = np.nanmedian(np.abs(margin - np.nanmedian(margin)))
+            strain = np.fmax(strain, -np.abs(margin) / spread) if spread > 0 else strain
+        return np.where(fails == 0, strain, np.inf)
+
+    def scores(self, theta: Array) -> Iterator[Array]:
+        """Each row's gradient, in blocks shaped (parameters, rows)."""
+        return (np.array(self.programs.scores(**block)) for block in self.blocks(theta))
+
+    def evaluate(self, theta: Array) -> Local | None:
+        """The `Surface` of a model with nothing to learn."""
+        self.progress.tick()
+        if not self.box.holds(theta) or (self.model.sources and not self.explains(theta)):
+            return None
+        if self.model.domain.assumptions and self.programs.breaches(**self.values(theta))[0]:
+            return None
+        if self.programs.has_kinks:
+            # The Hessian misses what happens at a kink; the scores' outer product does not.
+            value, *gradient = self.programs.first_order(**self.values(theta))
+            local = Local(value, np.array(gradient), -sum(s @ s.T for s in self.scores(theta)))
+        else:
+            local = Local(*(self.rows * part for part in self._likelihood.second_order(theta)))
+        return local if all(np.isfinite(part).all() for part in local) else None
+
+    @cached_property
+    def _likelihood(self) -> Any:
+        return likelihood(self.model, self.columns)

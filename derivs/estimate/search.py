@@ -1,0 +1,214 @@
+"""A problem in; the distinct peaks of its likelihood out, best first.
+
+Many starts climb on a sample of the rows, and the peaks that could win climb again on them all.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from derivs.estimate.ascent import Peak, ascend, climb
+from derivs.estimate.feasibility import centre, enter
+from derivs.estimate.problem import Problem
+from derivs.estimate.starts import Starts
+from derivs.estimate.tables import Array
+
+_SAMPLES = (2000, 30_000)  # the second, if the first leads to no maximum
+_FEWEST_STARTS, _MOST_STARTS, _MOST_BLIND_STARTS = 4, 32, 8
+_CONTENDERS = 4
+
+
+def search(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
+    peaks: list[Peak] = []
+    for size in _SAMPLES:
+        sample = problem.sample(max(size, 50 * len(problem.model.parameters)))
+        found = _explore(sample, given)
+        if sample is not problem:
+            problem.progress.stage = f"climbing on all {problem.rows:,} rows"
+            found = [_refine(problem, peak) for peak in _contenders(found, sample.rows)]
+        peaks = _distinct(problem, peaks + found)
+        if sample is problem or peaks[0].flaw in (None, "unexplained"):
+            break
+    return peaks
+
+
+def _rank(peak: Peak) -> tuple[int, bool, float]:
+    # A climb that never levelled off met a pole, whose height says nothing about the estimate.
+    return peak.unexplained, not peak.is_level, -peak.loglik - 1e-6 * (peak.flaw is None)
+
+
+def _distinct(problem: Problem, peaks: list[Peak]) -> list[Peak]:
+    kept: list[Peak] = []
+    for peak in sorted(peaks, key=_rank):
+        if not any(_is_same(problem, other, peak) for other in kept):
+            kept.append(peak)
+    return kept
+
+
+def _is_same(problem: Problem, best: Peak, other: Peak) -> bool:
+    if best.covariance is None:
+        is_alike = best.loglik == other.loglik or abs(best.loglik - other.loglik) < 1e-3
+        return is_alike and (best.flaw, best.unexplained) == (other.flaw, other.unexplained)
+    reach = 4.0 if problem.programs.learned else 0.5
+    return bool((np.abs(best.theta - other.theta) < reach * np.diag(best.covariance) ** 0.5).all())
+
+
+def _contenders(peaks: list[Peak], rows: int) -> list[Peak]:
+    best = peaks[0]
+    return [
+        peak
+        for peak in peaks[:_CONTENDERS]
+        if peak is best
+        or (peak.is_level and peak.loglik > best.loglik - 0.5 * rows**0.5)
+        or 0 < peak.unexplained <= 2 * best.unexplained
+    ]
+
+
+def _explore(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
+    """Climb from a few starts, and from many if those disagree or fail."""
+    starts, programs = Starts(problem, given), problem.programs
+    most = _MOST_BLIND_STARTS if programs.learned else _MOST_STARTS
+    peaks: list[Peak] = []
+    climbed: list[Array] = []
+    for turn in range(most):
+        problem.progress.stage = f"start {turn + 1} of at most {most}, on {problem.rows:,} rows"
+        if not turn:
+            theta, held = starts.plain, starts.given
+        elif turn % 3 or programs.learned or peaks[0].unexplained:
+            theta, held = starts.scattered(mirrored=turn % 3 == 2), []
+        else:
+            theta, held = starts.near(peaks[0]), list(range(len(starts.plain)))
+        tries = 0 if not turn else 3 if turn < _FEWEST_STARTS else 12
+        peak = _start_from(problem, starts, theta, held, tries, climbed)
+        peaks = _distinct(problem, [*peaks, *filter(None, [peak])])
+        if turn + 1 >= _FEWEST_STARTS and _is_settled(problem, peaks, turn + 1):
+            break
+    return _distinct(problem, peaks + _mirror_images(problem, starts, peaks, climbed))
+
+
+def _is_settled(problem: Problem, peaks: list[Peak], turns: int) -> bool:
+    best = peaks[0]
+    if best.unexplained:
+        return turns >= _FEWEST_STARTS + 2
+    rivals = [p for p in peaks[1:] if not p.unexplained and not is_tie(problem, best, p)]
+    # Where the likelihood is a patchwork of poles and peaks, only many starts find the best.
+    return best.is_level and turns >= _FEWEST_STARTS * (1 + 2 * len(rivals) + bool(best.flaw))
+
+
+def _start_from(
+    problem: Problem,
+    starts: Starts,
+    theta: Array,
+    held: list[int],
+    tries: int,
+    climbed: list[Array],
+) -> Peak | None:
+    """Bring a start to where the likelihood exists, and climb, unless that has been done."""
+    programs = problem.programs
+    loose = [i for i in range(len(theta)) if i not in (*programs.mixers, *held)]
+    if not problem.model.sources:
+        return _refine_from(problem, starts.improved(theta, loose, tries), None)
+    theta, unexplained = enter(problem, theta)
+    if unexplained:
+        return _blind(problem, theta) if programs.learned else _failure(problem, theta, unexplained)
+    theta, widths = centre(problem, theta)
+    if programs.learned:
+        if any((np.abs(theta - other) <= widths / 5).all() for other in climbed):
+            return None
+        peak = _blind(problem, theta)
+        climbed += [] if peak.flaw else [theta]
+        return peak
+    if tries > 3:
+        shifted = theta + widths * starts.rng.uniform(-0.4, 0.4, len(theta))
+        theta = shifted if problem.explains(shifted) else theta
+    # Until the densities fit, the Jacobian's poles outweigh them.
+    shapes = [i for i in range(len(theta)) if i not in programs.mixers]
+    theta = starts.improved(theta, loose, tries)
+    return climb(
+        problem, ascend(problem.evaluate, problem.box, theta, problem.rows, shapes, 0.1)[0]
+    )
+
+
+def _mirror_images(
+    problem: Problem, starts: Starts, peaks: list[Peak], climbed: list[Array]
+) -> list[Peak]:
+    """Climb from the best peak with a sign changed, wherever that might do as well."""
+    best, found = peaks[0], []
+    size = len(best.theta)
+    for signs in [] if best.flaw else np.unique([*(1 - 2 * np.eye(size)), -np.ones(size)], axis=0):
+        image = replace(best, theta=best.theta * signs)
+        if any(peak.flaw is None and _is_same(problem, peak, image) for peak in peaks + found):
+            continue
+        local = None if problem.programs.learned else problem.evaluate(image.theta)
+        if local and local.value > best.loglik - 2:
+            found.append(climb(problem, image.theta))
+        elif len(mixers := problem.programs.mixers) == 1 and signs[mixers] < 0:
+            if problem.explains(image.theta):
+                found += filter(None, [_start_from(problem, starts, image.theta, [], 3, climbed)])
+    return found
+
+
+def _refine(problem: Problem, peak: Peak) -> Peak:
+    return _refine_from(problem, peak.theta, peak.covariance)
+
+
+def _refine_from(problem: Problem, theta: Array, covariance: Array | None) -> Peak:
+    ascent = _blind if problem.programs.learned else climb
+    peak = ascent(problem, theta)
+    if peak.unexplained or peak.is_level or (peak.loglik > -np.inf and not problem.model.sources):
+        return peak
+    theta, unexplained = enter(problem, theta, covariance)
+    if unexplained:
+        return _failure(problem, theta, unexplained)
+    return ascent(problem, centre(problem, theta)[0])
+
+
+def _blind(problem: Problem, theta: Array) -> Peak:
+    """The blind peak, brought within the sources' domains if it is a few standard errors out."""
+    from derivs.estimate.blind import climb_blind
+
+    peak = climb_blind(problem, theta)
+    if problem.explains(peak.theta):
+        return peak
+    if peak.flaw == "flat":
+        return peak
+    theta, unexplained = enter(problem, peak.theta, peak.covariance)
+    if unexplained:
+        return _failure(problem, theta, unexplained)
+    moved = replace(peak, theta=theta)
+    if peak.flaw is None and _is_same(problem, peak, moved):
+        return moved
+    return replace(
+        moved, covariance=None, flaw="edge", is_level=False, culprits=problem.programs.mixers
+    )
+
+
+def _failure(problem: Problem, theta: Array, unexplained: int) -> Peak:
+    return Peak(
+        theta,
+        -np.inf,
+        problem.evaluate,
+        problem.scores,
+        None,
+        "unexplained",
+        [],
+        False,
+        unexplained,
+    )
+
+
+def is_tie(problem: Problem, best: Peak, other: Peak) -> bool:
+    """Whether two maxima are equally good, as far as they can be compared."""
+    if best.flaw or other.flaw:
+        return False
+    gap = abs(best.loglik - other.loglik)
+    if not problem.programs.learned:
+        return gap < (1e-3 if problem.programs.has_kinks else 1e-6) + 1e-12 * abs(best.loglik)
+    # Densities learned twice differ a little. What ties is the same sources, in any order or sign.
+    learned = problem.programs.learned
+    ours, theirs = ([problem.sources(p.theta)[name] for name in learned] for p in (best, other))
+    likeness = np.abs(np.corrcoef(ours, theirs)[: len(learned), len(learned) :])
+    return gap < 1 or bool(
+        (likeness.max(axis=1) > 1 - 10 / problem.rows).all() and gap < 5 + 1e-3 * problem.rows
+    )

@@ -1,0 +1,85 @@
+"""A problem in, seeded starting points out, on the scales that its data suggest."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from derivs.estimate.ascent import Peak
+from derivs.estimate.problem import Problem
+from derivs.estimate.tables import Array
+
+_DRAWS = 60  # tried at random, where the plainest start has no likelihood
+
+
+class Starts:
+    def __init__(self, problem: Problem, given: Mapping[str, float]) -> None:
+        self.problem, self.box, self.rng = problem, problem.box, np.random.default_rng(0)
+        box, names = self.box, list(problem.model.parameters)
+        self.given = [names.index(name) for name in given]
+        self.plain = box.centre
+        self.plain[self.given] = list(given.values())
+        # A value given on a closed end moves just inside it.
+        self.plain = box.point(np.nan_to_num(box.free(self.plain), posinf=7.0, neginf=-7.0))
+        self._free = np.zeros(len(names))
+        self._columns = list(problem.columns.values())
+        self._spreads = [float(column.std()) or 1.0 for column in self._columns]
+
+    def scattered(self, mirrored: bool) -> Array:
+        """Bounded parameters anywhere in their intervals, or opposite where they last were."""
+        is_bounded = self.box.ends == 2
+        spread = np.where(is_bounded, 0.7, 0.5 * bool(self.problem.model.sources))
+        self._free = -self._free if mirrored else spread * self.rng.logistic(size=len(spread))
+        return self.box.point(np.where(is_bounded, 0, self.box.free(self.plain)) + self._free)
+
+    def near(self, peak: Peak) -> Array:
+        """A jump from a peak by about as much as a single row could tell."""
+        local = peak.surface(peak.theta)
+        if local is None:
+            return self.scattered(mirrored=False)
+        reach = np.sqrt(self.problem.rows / np.abs(np.diag(local.hessian)))
+        reach = np.nan_to_num(reach / self.box.slopes(peak.theta)[0], posinf=1.0)
+        free = self.box.free(peak.theta)
+        free, reach = (
+            np.where(self.box.ends > 0, np.clip(x, -c, c), x)
+            for x, c in ((free, np.where(self.box.ends == 2, 2, np.inf)), (reach, 1))
+        )
+        return self.box.point(
+            free + reach * self.rng.normal(size=len(free)) * self.rng.choice([1, 3])
+        )
+
+    def improved(self, theta: Array, moving: Sequence[int], tries: int) -> Array:
+        """Try other values for one parameter at a time, and keep those that raise the likelihood."""
+        best = self._height(theta)
+        for _ in range(_DRAWS * bool(moving)):
+            if best > -np.inf:
+                break
+            trial = theta.copy()
+            trial[moving] = [self._draw(index) for index in moving]
+            if (best := self._height(trial)) > -np.inf:
+                theta = trial
+        for index in self.rng.permutation(moving).tolist():
+            for _ in range(tries):
+                trial = theta.copy()
+                trial[index] = self._draw(index)
+                if (height := self._height(trial)) > best:
+                    theta, best = trial, height
+        return theta
+
+    def _height(self, theta: Array) -> float:
+        local = self.problem.evaluate(theta)
+        return local.value if local else -np.inf
+
+    def _draw(self, index: int) -> float:
+        """A value like a location, a scale or a rate of some column, or else like 1."""
+        rng, low, high = self.rng, self.box.low[index], self.box.high[index]
+        which = rng.integers(len(self._columns))
+        column, spread = self._columns[which], self._spreads[which]
+        kind, cell = rng.integers(4), column[rng.integers(len(column))]
+        if kind == 0 and low < cell < high:
+            return float(cell)
+        if np.isfinite(high - low):
+            return float(low + (high - low) * rng.uniform(0.01, 0.99))
+        size = (1.0, 1.0, spread, 1 / spread)[kind] * np.exp(rng.normal())
+        if np.isfinite(low) or np.isfinite(high):
+            return float(low + size if np.isfinite(low) else high - size)
+        return float(size * rng.choice([-1, 1]))

@@ -1,0 +1,45 @@
+"""Parameter values as a user gives them in, checked floats out."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from derivs.errors import InputError, at, did_you_mean
+from derivs.formula.balls import to_float
+from derivs.formula.builtins import as_value
+from derivs.formula.scope import Scope
+from derivs.formula.text import read_text
+from derivs.model.model import Model
+
+
+def read_values(model: Model, given: Mapping[str, Any] | None) -> dict[str, float]:
+    """A value is a number or a constant formula, such as "pi/4", within its parameter's ends."""
+    if not isinstance(given, Mapping | None):
+        raise InputError("the values have no names", "Give a mapping of parameter to value.")
+    values = {}
+    for name, written in (given or {}).items():
+        if name not in model.parameters:
+            remedy = f"The parameters are: {', '.join(model.parameters) or 'none'}."
+            hint = did_you_mean(str(name), model.parameters)
+            raise InputError(f"`{name}` is not a parameter", hint + remedy)
+        interval = model.parameters[name]
+        with at(f"the value of `{name}`"):
+            value = values[name] = _number(written)
+            low, high = interval.bounds
+            is_end = (value == low and interval.includes_low) or (
+                value == high and interval.includes_high
+            )
+            if not (low < value < high or is_end):
+                raise InputError(f"{value:g} is outside {interval}", "Give a value inside.")
+    return values
+
+
+def _number(written: Any) -> float:
+    try:
+        value = float(written)
+    except (TypeError, ValueError):
+        is_text = isinstance(written, str)
+        value = to_float(as_value(read_text(written, Scope()).node)) if is_text else math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{written!r:.40} is not a finite number", "Give one.")
+    return value

@@ -1,0 +1,120 @@
+"""The peaks of a search in; what to tell the user about them out."""
+
+import numpy as np
+
+from derivs.estimate.ascent import Peak
+from derivs.estimate.feasibility import interval
+from derivs.estimate.problem import Problem
+from derivs.estimate.result import FitError
+from derivs.estimate.tables import Table
+
+_LISTED = 10
+_SET_ASIDE = "--set-aside {0:g} (in Python, set_aside={0:g})"
+
+
+def failure(problem: Problem, peak: Peak, table: Table, aside: np.ndarray, budget: int) -> FitError:
+    names = list(problem.model.parameters)
+    culprits = ", ".join(names[i] for i in peak.culprits)
+    rows, intervals = [], {}
+    match peak.flaw:
+        case "unexplained":
+            kept = np.delete(np.arange(table.rows), aside)
+            rows = sorted(
+                [*aside.tolist(), *kept[np.isposinf(problem.strain(peak.theta))].tolist()]
+            )
+            cause = (
+                f"no parameter value was found that explains every row: at best "
+                f"({_point(problem, peak)}), {len(rows):,} of {table.rows:,} "
+                f"{'fails' if len(rows) == 1 else 'fail'}: {listed(table, rows)}"
+            )
+            share = float(f"{3 * len(rows) / table.rows:.0e}")
+            remedy = "Check the data against the model and its domains."
+            if share < 0.5:
+                option = _SET_ASIDE.format(share)
+                remedy = f"Correct them, or allow {'more' if budget else 'such rows'}: {option}."
+        case "edge":
+            for i in problem.programs.mixers or peak.culprits:
+                intervals[names[i]] = interval(problem, peak.theta, i, halvings=24)
+            where = " and ".join(f"{x} in ({a:.7g}, {b:.7g})" for x, (a, b) in intervals.items())
+            cause = (
+                f"the likelihood has no interior maximum: it exists for {where}, "
+                f"and rises up to the edge ({_point(problem, peak)})"
+            )
+            remedy = (
+                "No standard error holds there. Check the densities and domains; if a few rows "
+                f"are off, try {_SET_ASIDE.format(min(0.4, max(0.01, 3 * budget / table.rows)))}."
+            )
+        case "boundary":
+            box = problem.box
+            nearer = np.where(peak.theta - box.low < box.high - peak.theta, box.low, box.high)
+            ends = ", ".join(f"{names[i]} = {nearer[i]:g}" for i in peak.culprits)
+            rise = "is highest" if peak.is_level else "keeps rising"
+            cause = f"the likelihood {rise} at the boundary {ends}, where no standard error holds"
+            remedy = f"Widen the domain, or make {culprits} constant under [define]."
+        case "flat":
+            cause = (
+                f"the data do not determine {culprits}: the likelihood is flat that way, "
+                f"or rises towards infinity (the search stopped at {_point(problem, peak)})"
+            )
+            remedy = "Look for parameters that act only together, and for collinear columns"
+            remedy += (
+                ". A learned density absorbs its source's location and scale, and normal sources "
+                "cannot be told apart: fix a parameter, or declare a density."
+                if problem.programs.learned
+                else " or ones that separate the outcomes perfectly."
+            )
+        case _:
+            cause = f"the search did not converge (it stopped at {_point(problem, peak)})"
+            remedy = "Check that the likelihood is smooth and bounded, or give starting values."
+    error = FitError(cause, remedy, table.origin)
+    error.reason, error.rows, error.intervals = peak.flaw or "stalled", rows, intervals
+    error.stopped_at = dict(zip(names, peak.theta.tolist(), strict=True))
+    return error
+
+
+def warnings(
+    problem: Problem,
+    best: Peak,
+    ties: list[Peak],
+    rivals: list[Peak],
+    table: Table,
+    aside: np.ndarray,
+) -> list[str]:
+    found = []
+    if ties:
+        more = f", and {len(ties) - 1} more" if ties[1:] else ""
+        found.append(
+            f"Solutions tie: the data fit equally well at {_point(problem, ties[0])}{more}. "
+            "Narrow a domain, or give a starting value, to choose."
+        )
+    if close := [p for p in rivals if p.is_level and p.loglik > best.loglik - 2]:
+        found.append(
+            f"The likelihood is nearly as high (by {best.loglik - close[0].loglik:.2g}) at "
+            f"{_point(problem, close[0])}, which the standard errors do not allow for."
+        )
+    higher = [p for p in rivals if not p.is_level and p.loglik > best.loglik + 1e-3]
+    if higher := [p for p in higher if not (p.flaw == "edge" and problem.model.sources)]:
+        found.append(
+            f"The likelihood is higher at {_point(problem, higher[0])}, where it has no "
+            "maximum. This is the best interior maximum."
+        )
+    if len(aside):
+        found.append(
+            f"{len(aside):,} of {table.rows:,} rows set aside: {listed(table, aside.tolist())}."
+        )
+    if problem.programs.has_kinks and not problem.programs.learned:
+        found.append(
+            "The likelihood has kinks, so the standard errors come from the rows' scores, "
+            "which assumes that it is the data's true density."
+        )
+    return found
+
+
+def listed(table: Table, rows: list[int]) -> str:
+    more = f" and {len(rows) - _LISTED:,} more" if len(rows) > _LISTED else ""
+    return table.place(*rows[:_LISTED]) + more + ("" if table.line else " (counted from 0)")
+
+
+def _point(problem: Problem, peak: Peak) -> str:
+    pairs = zip(problem.model.parameters, peak.theta, strict=True)
+    return ", ".join(f"{name} = {value:.6g}" for name, value in pairs)
