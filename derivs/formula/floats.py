@@ -30,8 +30,8 @@ def interpret(root: Node) -> Reading:
             return node
         if not math.isfinite(node.value):
             raise InputError(f"{node.value} is not a real number", "Use finite numbers.")
-        meaning = _simple_constant(abs(node.value))
-        meaning = -meaning if node.value < 0 else meaning
+        meaning = simple_constant(node.value)
+        meaning = number(Fraction(node.value)) if meaning is None else meaning
         if meaning is number(Fraction(node.value)) and meaning.value.denominator <= 1024:
             return meaning
         if meaning is not number(Fraction(node.value)) and to_text(meaning) != repr(node.value):
@@ -52,7 +52,11 @@ def exact(root: Node) -> Node:
     return rewrite(root, meaning)
 
 
-def _simple_constant(x: float) -> Node:
+def simple_constant(x: float) -> Node | None:
+    """The small fraction, short decimal, root or multiple of a known constant that x rounds."""
+    if x < 0:
+        return None if (size := simple_constant(-x)) is None else -size
+
     def near(value: float) -> bool:
         return abs(value - x) <= ULPS * math.ulp(x)
 
@@ -71,4 +75,4 @@ def _simple_constant(x: float) -> Node:
                 return number(simple(x / value)) * constant
             if near(simple(x * value) / value):
                 return number(simple(x * value)) / constant
-    return number(Fraction(x))
+    return None

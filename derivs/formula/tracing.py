@@ -60,8 +60,11 @@ def trace(
         reason = str(refusal)
     except Exception as error:
         reason = f"it raised {type(error).__name__} ({error})"
-    name = getattr(function, "__name__", "the function")
-    raise TraceError(f"`{name}` cannot be traced: {reason}", "Write it with NumPy's functions.")
+    raise untraceable(getattr(function, "__name__", "the function"), reason)
+
+
+def untraceable(name: str, reason: str) -> TraceError:
+    return TraceError(f"`{name}` cannot be traced: {reason}", "Write it with NumPy's functions.")
 
 
 def _outputs(run: Run, compute: Callable[[], Any]) -> Any:

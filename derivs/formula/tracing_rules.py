@@ -15,6 +15,7 @@ from derivs.formula.graph import (
     PI,
     TRUE,
     UNDEFINED,
+    ZERO,
     Node,
     build,
     where,
@@ -61,7 +62,7 @@ def _logical(op: str) -> Rule:
 
 def _power(base: Node, exponent: Node) -> Node:
     # NumPy makes 0**0 equal to 1.
-    return ONE if exponent is ONE - 1 else base**exponent
+    return ONE if exponent is ZERO else base**exponent
 
 
 def _polygamma(order: Any, x: Any) -> Tracer:

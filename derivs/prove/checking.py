@@ -1,0 +1,95 @@
+"""A model in, the verdicts of its claims out, each reached within a limit of time and memory."""
+
+import pickle
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Real
+from typing import Any, overload
+from weakref import WeakKeyDictionary
+
+from derivs.errors import InputError, LimitError
+from derivs.model.file import ModelLike
+from derivs.model.model import Model
+from derivs.prove import claims, worker
+from derivs.prove.verdict import Report, Status, Verdict
+
+_LEAST_SECONDS_TO_OPEN = 30
+_MOST_SECONDS_TO_VET = 2
+
+_tokens: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
+
+
+@overload
+def check(model: ModelLike, claim: None = None, timeout: float = 10) -> Report: ...
+@overload
+def check(model: ModelLike, claim: Any, timeout: float = 10) -> Verdict: ...
+def check(model: ModelLike, claim: Any = None, timeout: float = 10) -> Report | Verdict:
+    """Prove or refute one claim, or all of a model's. `timeout` is in seconds for each claim.
+
+    A claim is an equation in text, LaTeX or SymPy, or the label of one of the model's claims.
+    A bad claim gets the verdict `error`; a bad model raises `InputError`.
+    """
+    session = Session(model, timeout)
+    if claim is not None:
+        if isinstance(claim, str) and claim in session.claims:
+            return session.verdict(claims.judge_claim, session.claims[claim], name=claim)
+        return session.verdict(claims.judge_claim, claim)
+    if not session.claims:
+        remedy = "Give each under [claims], as label = 'left = right'."
+        raise InputError("the model has no claims to check", remedy, session.name)
+    verdicts = [
+        session.verdict(claims.judge_claim, text, name=label)
+        for label, text in session.claims.items()
+    ]
+    return Report(tuple(verdicts), session.name, session.title)
+
+
+def require_seconds(timeout: Any) -> None:
+    if not (isinstance(timeout, Real) and float(timeout) > 0):
+        raise InputError(f"{timeout!r} is not a time limit", "Give seconds above 0.", "timeout")
+
+
+class Session:
+    """A model that is open in a worker process, and found fit to be checked."""
+
+    def __init__(self, model: ModelLike, timeout: float) -> None:
+        require_seconds(timeout)
+        self.timeout = timeout
+        token = uuid.uuid4().hex
+        if isinstance(model, Model):
+            self.name, token = model.place or model.name, _tokens.setdefault(model, token)
+        else:
+            self.name = str(model)
+        self.handle = (token, pickle.dumps(model))
+        try:
+            seconds = max(timeout, _LEAST_SECONDS_TO_OPEN)
+            [(self.title, self.claims)] = worker.run(
+                claims.open_model, self.handle, seconds=seconds
+            )
+        except worker.Stopped as stop:
+            raise LimitError(f"opening it {stop}", "Make the model smaller.", self.name) from None
+        # Only a fault that is found counts against the model.
+        with suppress(worker.Stopped):
+            list(worker.run(claims.vet_model, self.handle, seconds=_MOST_SECONDS_TO_VET))
+
+    def verdict(self, job: Callable[..., Iterator[Verdict]], *args: Any, name: str = "") -> Verdict:
+        """The last and fullest verdict that the job reaches in time."""
+        started = time.monotonic()
+        verdict = Verdict(Status.UNDECIDED)
+        try:
+            # After a kill, the new process opens the model on its own time.
+            seconds = max(self.timeout, _LEAST_SECONDS_TO_OPEN)
+            list(worker.run(claims.warm_up, self.handle, self.timeout, seconds=seconds))
+            for verdict in worker.run(job, self.handle, *args, seconds=self.timeout):  # noqa: B007
+                pass
+        except worker.Stopped as stop:
+            if verdict.status is Status.UNDECIDED and not verdict.detail:
+                verdict = replace(verdict, detail=f"The check {stop}")
+        except InputError as error:
+            places = (self.name, f"[claims] {name}") if name else ()
+            error.place = ", ".join(filter(None, (*places, error.place)))
+            verdict = replace(verdict, status=Status.ERROR, detail=str(error))
+        return replace(verdict, name=name, model=self.name, seconds=time.monotonic() - started)

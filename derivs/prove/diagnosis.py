@@ -1,0 +1,48 @@
+"""A refuted equation in, its likeliest mistake and the right formula out.
+
+Each kind of mistake proposes repairs, ball arithmetic screens them, and the prover confirms the
+first that passes.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from derivs.errors import InputError
+from derivs.prove import diagnosis_calculus as calculus
+from derivs.prove import diagnosis_domain as domain
+from derivs.prove import diagnosis_formula as formula
+from derivs.prove.diagnosis_case import Case, Repair
+from derivs.prove.signals import OutOfTime
+
+MAX_CONFIRMATIONS = 8
+
+_SEARCHES = (
+    calculus.partial_for_total,
+    calculus.total_for_partial,
+    formula.sign,
+    formula.factor,
+    calculus.order,
+    calculus.variable,
+    domain.narrower_domain,
+    domain.negative_base,
+    formula.term,
+    formula.symbol,
+    # These fit more loosely, so they must not hide a plainer cause.
+    formula.compound_factor,
+    formula.inner_term,
+    formula.two_terms,
+)
+
+
+def diagnose(case: Case) -> Repair | None:
+    with suppress(OutOfTime):
+        for _, repair in zip(range(MAX_CONFIRMATIONS), _proposals(case), strict=False):
+            if case.proves(repair.subject, repair.formula, repair.assuming):
+                return repair
+    return None
+
+
+def _proposals(case: Case) -> Iterator[Repair]:
+    for search in _SEARCHES:
+        with suppress(InputError):
+            yield from search(case)

@@ -1,0 +1,210 @@
+"""Cheap tests of candidate repairs: formulas as read in, their values at a few points out.
+
+Values are kept by node, so a candidate costs only what it changes. A sum counts as that of n equal
+samples, and an arbitrary function as one fixed function. Nothing here is a proof.
+"""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any
+
+from flint import arb
+
+from derivs.errors import InputError
+from derivs.formula.balls import Missing, evaluate, holds
+from derivs.formula.floats import simple_constant
+from derivs.formula.graph import (
+    COMPARISONS,
+    CONDITIONS,
+    ONE,
+    SUMS,
+    Node,
+    multiply_all,
+    number,
+    plain,
+    rewrite,
+    symbol,
+)
+from derivs.formula.points import sample_points
+from derivs.model.model import Model
+from derivs.prove.instances import Instance
+from derivs.prove.signals import OutOfTime
+
+POINTS = 28
+_SPARE_POINTS = 4
+_COUNT = symbol("#n")
+_TOLERANCE = 1e-9
+_TAKEN_WHOLE = ("partial", "total", "mixing")
+
+Vector = list[float]
+
+
+class Screen:
+    """`witness` is the last of the points."""
+
+    def __init__(self, model: Model, witness: Mapping[str, Any], seconds: float) -> None:
+        self.model, self.precision = model, 192
+        self.deadline = time.process_time() + seconds
+        points: list[Mapping[str, Any]] = [*sample_points(model.domain, POINTS, seed=1)]
+        points += [{**point, **witness} for point in points[:1]]
+        self.points = [
+            {**point, _COUNT.value: Fraction(2 + i * i % 13)} for i, point in enumerate(points)
+        ]
+        self._values: list[dict[Node, Any]] = [{} for _ in points]
+        self._templates: dict[Node, Node | None] = {}
+        self._bases: dict[tuple[Any, ...], list[tuple[Vector, Vector]]] = {}
+
+    def sharpen(self, a: Node, b: Node) -> None:
+        """Raise the precision until it tells a from b."""
+        while self.agree(a, b) and self.precision < 3000:
+            self.precision *= 4
+            self._values = [{} for _ in self.points]
+
+    def agree(self, a: Node, b: Node) -> bool:
+        if time.process_time() > self.deadline:
+            raise OutOfTime
+        compared = False
+        for outcome in self._compare(a, b):
+            if outcome is False:
+                return False
+            compared |= outcome is True
+        return compared
+
+    def differ(self, a: Node, b: Node) -> bool:
+        return False in self._compare(a, b)
+
+    def agreements(self, a: Node, b: Node) -> list[bool | None]:
+        """For each point; None where neither is defined, or the balls cannot tell."""
+        return list(self._compare(a, b))
+
+    def is_constant(self, node: Node) -> bool:
+        first, *others = (self.value(node, i) for i in range(len(self.points)))
+        return all(isinstance(x, arb) for x in (first, *others)) and all(
+            map(first.overlaps, others)
+        )
+
+    def truths(self, condition: Node) -> list[bool]:
+        return [self.value(condition, i) is True for i in range(len(self.points))]
+
+    def _compare(self, a: Node, b: Node) -> Iterator[bool | None]:
+        for i in range(len(self.points)):
+            x, y = self.value(a, i), self.value(b, i)
+            if isinstance(x, arb) and isinstance(y, arb):
+                yield x.overlaps(y)
+            else:
+                yield None if x is y or x is Missing.UNKNOWN or y is Missing.UNKNOWN else False
+
+    def value(self, root: Node, index: int) -> Any:
+        known, stack = self._values[index], [root]
+        while root not in known:
+            node = stack[-1]
+            inputs = [] if node.op in _TAKEN_WHOLE else node.args
+            if pending := [a for a in inputs if a not in known]:
+                stack += pending
+            elif stack.pop() not in known:
+                known[node] = self._operate(node, [known[a] for a in inputs], self.points[index])
+        return known[root]
+
+    def _operate(self, node: Node, inputs: list[Any], point: Mapping[str, Any]) -> Any:
+        if node.op == "where":
+            return inputs[0] if isinstance(inputs[0], Missing) else inputs[1 if inputs[0] else 2]
+        if node.op in CONDITIONS - COMPARISONS:
+            true = [x is True for x in inputs]
+            return {"and": all(true), "or": any(true), "not": not any(true)}.get(
+                node.op, node.op == "true"
+            )
+        if missing := [x for x in inputs if isinstance(x, Missing)]:
+            return missing[0]
+        args, given = list(node.args), dict(point)
+        for i, ball in enumerate(inputs):
+            # Numbers and variables stay exact, so that a point on a seam is known to be on it.
+            exact = args[i].op == "number" or (args[i].op == "symbol" and args[i].value in point)
+            if not exact and (node.op, i) != ("score", 0):
+                args[i] = symbol(f"#{i}")
+                given[args[i].value] = ball
+        template = self._template(Node(node.op, tuple(args), node.value))
+        if template is None:
+            return Missing.UNDEFINED
+        if node.op in COMPARISONS:
+            truth = holds(template, given, self.precision)
+            return Missing.UNKNOWN if truth is None else truth
+        return evaluate(template, given, self.precision)
+
+    def _template(self, node: Node) -> Node | None:
+        if node not in self._templates:
+            self._templates[node] = None
+            with suppress(InputError):
+                formula = rewrite(plain(self.model.comparable(node)), _as_equal_samples)
+                self._templates[node] = Instance(self.model.domain).formula(formula)
+        return self._templates[node]
+
+    def monomial(self, target: Node, atoms: tuple[Node, ...]) -> Node | None:
+        """A simple constant times powers of the atoms that seems to equal `target`."""
+        if time.process_time() > self.deadline:
+            raise OutOfTime
+        logs: dict[int, float] = {}
+        for i in range(len(self.points)):
+            if len(logs) < len(atoms) + _SPARE_POINTS and (x := self._log(target, i)) is not None:
+                logs[i] = x
+        if not logs:
+            return None
+        # log|target| must be a combination of the atoms' logarithms and a constant.
+        rest, powers = _centred(list(logs.values())), [0.0] * len(atoms)
+        size = 1 + math.hypot(*rest)
+        for direction, recipe in self._basis(atoms, tuple(logs)):
+            share = _dot(rest, direction)
+            rest, powers = _minus(rest, share, direction), _minus(powers, -share, recipe)
+        exponents = [Fraction(power).limit_denominator(12) for power in powers]
+        if math.hypot(*rest) > _TOLERANCE * size or math.dist(powers, exponents) > 1e-4:
+            return None
+        pairs = list(zip(atoms, exponents, strict=True))
+        above = multiply_all(atom ** number(power) for atom, power in pairs if power > 0)
+        below = multiply_all(atom ** number(-power) for atom, power in pairs if power < 0)
+        left_over = self.value(target * below / above, next(iter(logs)))
+        if not isinstance(left_over, arb) or not 1e-300 < abs(float(left_over)) < 1e300:
+            return None
+        constant = simple_constant(float(left_over))
+        return None if constant is None else constant * above / below
+
+    def _log(self, node: Node, index: int) -> float | None:
+        ball = self.value(node, index)
+        if not isinstance(ball, arb) or ball.rel_accuracy_bits() < 53 or ball.is_zero():
+            return None
+        return x if math.isfinite(x := float(abs(ball).log())) else None
+
+    def _basis(self, atoms: Sequence[Node], at: tuple[int, ...]) -> list[tuple[Vector, Vector]]:
+        """Orthonormal directions, each with its recipe in the atoms. Earlier atoms come first."""
+        if (atoms, at) not in self._bases:
+            basis: list[tuple[Vector, Vector]] = []
+            for k, atom in enumerate(atoms):
+                logs = [x for i in at if (x := self._log(atom, i)) is not None]
+                if len(logs) < len(at) or len(basis) + 3 > len(at):
+                    continue
+                rest, recipe = _centred(logs), [float(j == k) for j in range(len(atoms))]
+                for direction, other in basis:
+                    share = _dot(rest, direction)
+                    rest, recipe = _minus(rest, share, direction), _minus(recipe, share, other)
+                if (length := math.hypot(*rest)) > 1e-7 * (1 + math.hypot(*logs)):
+                    basis.append(([x / length for x in rest], [x / length for x in recipe]))
+            self._bases[atoms, at] = basis
+        return self._bases[atoms, at]
+
+
+def _as_equal_samples(node: Node) -> Node:
+    return node.args[0] * (_COUNT if node.op == "sum" else ONE) if node.op in SUMS else node
+
+
+def _centred(vector: Vector) -> Vector:
+    mean = math.fsum(vector) / len(vector)
+    return [x - mean for x in vector]
+
+
+def _dot(a: Vector, b: Vector) -> float:
+    return math.fsum(x * y for x, y in zip(a, b, strict=True))
+
+
+def _minus(a: Vector, times: float, b: Vector) -> Vector:
+    return [x - times * y for x, y in zip(a, b, strict=True)]

@@ -1,0 +1,69 @@
+"""Mistakes of each kind, beyond those in the cases."""
+
+import pytest
+
+import derivs
+
+PLAIN = derivs.Model(
+    data={"x": "real", "y": "(0, oo)"},
+    parameters={"mu": "real", "sigma": "(0, oo)", "k": "(0, oo)", "p": "(0, 1)"},
+    define={
+        "n": "sum(1)",
+        "normal": "-log(sigma) - (x - mu)^2/(2*sigma^2)",
+        "gam": "(k - 1)*log(y) - y/sigma - loggamma(k) - k*log(sigma)",
+        "slope": "partial(normal, mu)",
+    },
+)
+QUBITS = derivs.load("qubits")
+TOTAL = QUBITS.claims["(21)"].partition("=")[2]
+INDIRECT = "partial(J_g, Delta_I)*total(Delta_I, v)"
+
+MISTAKES = [
+    (QUBITS, r"$\frac{\partial J_g}{\partial v}=" + TOTAL, "total-for-partial", INDIRECT),
+    (QUBITS, f"total(J_g, v) = total(J_g, v) + {INDIRECT}", "total-for-partial", "must be partial"),
+    (QUBITS, "total(Delta_I, v) = 0", "partial-for-total", "indirect term"),
+    (
+        QUBITS,
+        "total(L, v) = -mean(psi_3(s_3)*total(s_3, v)) - (1 - 2*v^2)/(v*(1 - v^2))",
+        "partial-for-total",
+        "holds Delta_I fixed",
+    ),
+    (QUBITS, QUBITS.claims["(20)"].replace("-8", "-4"), "factor", "multiplied by 2"),
+    (QUBITS, QUBITS.claims["(21)"].replace("-8", "+8"), "term", "wrong sign"),
+    (QUBITS, QUBITS.claims["(22)"].replace(r"\sin", r"\cos", 1), "symbol", "where sin belongs"),
+    (PLAIN, "(mu - x)/sigma^2 = slope", "sign", "wrong sign"),
+    (PLAIN, "slope = (x - mu)/sigma", "factor", "divided by sigma"),
+    (PLAIN, "partial(sum(normal), mu) = mean(x - mu)/sigma^2", "factor", "multiplied by n"),
+    (PLAIN, "partial(erf(x), x) = exp(-x^2)", "factor", "2/sqrt(pi)"),
+    (PLAIN, "partial(y^k, y) = k*y^k", "factor", "divided by y"),
+    (PLAIN, "partial(exp(sin(x)), x) = exp(sin(x))", "factor", "cos(x)"),
+    (PLAIN, "partial(sin(x), x) = -sin(x)", "order", "second derivative"),
+    (PLAIN, "partial(gam, k, sigma) = y/sigma^2 - k/sigma", "order", "first derivative"),
+    (PLAIN, "partial(gam, k) = y/sigma^2 - k/sigma", "variable", "by sigma"),
+    (PLAIN, "partial(normal, mu) = (x - mu)^2/sigma^2 - 1", "variable", "by log(sigma)"),
+    (PLAIN, "sqrt(x^2) = x", "domain", "true only where x > 0"),
+    (PLAIN, "partial(log(x^2), x) = 2/abs(x)", "domain", "true only where x > 0"),
+    (PLAIN, "atan(y) + atan(k) = atan((y + k)/(1 - y*k))", "domain", "y*k < 1"),
+    (PLAIN, "partial(gam, k) = log(y) - log(sigma)", "term", "is missing"),
+    (PLAIN, "partial(gam, sigma) = y/sigma^2 - k/sigma + 1", "term", "does not belong"),
+    (PLAIN, "partial(sum(normal), sigma) = -n/sigma", "term", "is missing"),
+    (PLAIN, "partial(sum(normal), sigma) = sum((x - mu)^2)/sigma^3 - 1/sigma", "term", "by n"),
+    (PLAIN, "partial(normal, sigma) = (x + mu)^2/sigma^3 - 1/sigma", "term", "wrong sign"),
+    (PLAIN, "partial(logit(p), p) = 1/p + 1/(1 + p)", "term", "wrong sign"),
+    (PLAIN, "partial(gam, k) = log(y) - digamma(sigma) - log(sigma)", "symbol", "where k belongs"),
+    (PLAIN, "slope = (x - k)/sigma^2", "symbol", "k stands where mu belongs"),
+]
+
+
+@pytest.mark.parametrize(("model", "claim", "kind", "words"), MISTAKES, ids=range(len(MISTAKES)))
+def test_the_mistake_is_named_and_the_right_formula_offered(model, claim, kind, words):
+    verdict = derivs.check(model, claim)
+    assert verdict.diagnosis.kind == kind
+    assert words in verdict.diagnosis.message
+    assert derivs.check(model, verdict.correction)
+
+
+def test_an_unrelated_formula_gets_no_diagnosis_but_the_right_formula():
+    verdict = derivs.check(PLAIN, "slope = atan(x*k) + sqrt(y + p)")
+    assert (verdict.status, verdict.diagnosis) == ("refuted", None)
+    assert verdict.correction == "slope = (x - mu)/sigma^2"
