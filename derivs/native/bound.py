@@ -11,13 +11,13 @@ import numpy as np
 
 from derivs.errors import InputError
 from derivs.formula.graph import CONDITIONS, SUMS, Node, names, postorder, substitute, symbol
-from derivs.native import program, targets
+from derivs.native import program
 from derivs.native.arguments import flatten, real_array
 from derivs.native.doors import CallDoor, VectorDoor
 from derivs.native.operations import CONSTANTS, cost
 from derivs.native.sums import PerSample, unknown
 
-# The most bytes that are kept. A larger data set is read where it lies, piece by piece.
+# The most bytes that are kept. A larger data set is read where it lies, slab by slab.
 MEMORY = 2**28
 # A column from the outer caches costs about as much as so many instructions.
 LOAD = 8
@@ -31,8 +31,7 @@ class Bound:
         root: Node,
         arguments: Sequence[str],
         data: Mapping[str, Any],
-        target: str | None,
-        threads: int | None,
+        machine: program.Machine,
     ) -> None:
         self.parameters = tuple(name for name in arguments if name not in data)
         given = tuple(name for name in arguments if name in data)
@@ -44,12 +43,12 @@ class Bound:
             raise InputError("an output has a value for each sample", "Take its sum or its mean.")
 
         if ahead := _worth_keeping(root, self.parameters, arrays, self.size):
-            code = program.compiled(tuple(ahead), given, arrays, targets.choose(target), CallDoor())
+            code = program.compiled(tuple(ahead), given, arrays, CallDoor(), machine)
             labels = [f"kept {k}" for k in range(len(ahead))]
-            fixed |= dict(zip(labels, code.run(values, self.size, threads), strict=True))
+            fixed |= dict(zip(labels, code.run(values, self.size), strict=True))
             root = substitute(root, dict(zip(ahead, map(symbol, labels), strict=True)))
         fixed = {name: fixed[name] for name in names(root) if name in fixed}
-        self._root, self._target, self._threads = root, target, threads
+        self._root, self._machine = root, machine
         self._start(fixed)
 
     def _start(self, fixed: dict[str, Any]) -> None:
@@ -61,15 +60,15 @@ class Bound:
             self._root.args,
             (*self.parameters, *fixed),
             arrays,
-            targets.choose(self._target),
             VectorDoor(len(self.parameters)),
+            self._machine,
         )
         words = [
             value.ctypes.data if name in arrays else int(np.float64(value).view(np.uint64))
             for name, value in self._fixed.items()
         ]
         self._frame = np.array([*words, self.size], np.uint64)
-        self._door = self._code.door if fits and self._code.pieces(self.size) == 1 else None
+        self._door = self._code.door if fits else None
 
     def __call__(self, theta: Any) -> np.ndarray:
         if self._door and (result := self._door(self._frame, theta)) is not None:
@@ -81,9 +80,9 @@ class Bound:
                 f"Give a value for each parameter, in order: {', '.join(self.parameters)}.",
             )
         values = vector.astype(float).ravel().tolist()
-        if self._door and values:
-            return self._door(self._frame, np.array(values))
-        return np.array(self._code.run([*values, *self._fixed.values()], self.size, self._threads))
+        if self._door and (result := self._door(self._frame, np.array(values))) is not None:
+            return result
+        return np.array(self._code.run([*values, *self._fixed.values()], self.size))
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("_code", "_frame", "_door")}

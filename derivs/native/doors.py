@@ -1,7 +1,7 @@
 """Compiled functions that Python calls as it calls its built-ins, at a tenth of the cost of ctypes.
 
-A door takes only the arguments that need no care: floats, and contiguous float64 vectors that are
-too short for threads. For anything else it returns None, and the caller takes the general way.
+A door takes only the arguments that need no care: floats, and contiguous float64 vectors of one
+length. For anything else it returns None, and the caller takes the general way.
 It reads the fields of floats and arrays as C extensions do, which both projects keep stable.
 """
 
@@ -14,7 +14,8 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from derivs.formula.graph import Node, symbol
-from derivs.native.ir import Function, Module, integer
+from derivs.native import threads
+from derivs.native.ir import ONE, Function, Module, integer
 from derivs.native.schedule import Schedule, Sweep
 
 _HEADER = object.__basicsize__
@@ -43,19 +44,22 @@ def builtin(address: int, owner: object) -> Callable[..., Any]:
     return create(ctypes.addressof(method), (method, owner), None)
 
 
-class _Writer:
+class Writer:
     """Python objects are held as their addresses."""
 
-    def __init__(self, module: Module, plan: Schedule, arguments: int) -> None:
-        self.plan = plan
-        self.function = f = module.define("door", "i64", "i64", "i64*", "i64")
-        self.slots = f.allocate("double", len(plan.slots))
-        self.require(f.test("eq", f.args[2], integer(arguments)))
-        self.args = [f.load(f.args[1], k) for k in range(arguments)]
+    def __init__(
+        self, module: Module, plan: Schedule, steps: Sequence[Function], workers: int
+    ) -> None:
+        self.plan, self.steps, self.workers = plan, steps, workers
+        self.sweeps = [step for step in plan.steps if isinstance(step, Sweep)]
+        self.function = module.define("door", "i64", "i64", "i64*", "i64")
+        self.api = self.function.call_python
+        self.slots = self.function.allocate("double", len(plan.slots))
 
-    def api(self, name: str, *args: str, returns: str = "i64") -> str:
-        address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-        return self.function.call_address(address or 0, returns, *args)
+    def arguments(self, count: int) -> list[str]:
+        f = self.function
+        self.require(f.test("eq", f.args[2], integer(count)))
+        return [f.load(f.args[1], k) for k in range(count)]
 
     def require(self, *conditions: str) -> None:
         f = self.function
@@ -108,22 +112,27 @@ class _Writer:
         self.api("Py_DecRef", size, returns="void")
         return self.made(array, owned)
 
-    def run(
-        self, steps: Sequence[Function], columns: dict[Node | int, str], count: str, brief: int
-    ) -> None:
-        """Run the steps. Other threads may run meanwhile, unless `count` is at most `brief`."""
+    def require_manageable(self, count: str) -> None:
         f = self.function
+        for sweep in self.sweeps:
+            alone = f.test("slt", count, integer(sweep.shared_from))
+            ready = f.binary("or", alone, threads.is_started(f, self.workers))
+            self.require(ready, f.test("sle", count, integer(sweep.longest)))
+
+    def run(self, columns: dict[Node | int, str], count: str) -> None:
+        """Run the steps. Other Python threads may run meanwhile, unless that is very brief."""
+        f, brief = self.function, min((sweep.piece for sweep in self.sweeps), default=2**62)
         f.store(f.cast(count, "double", "sitofp"), self.slots)
         state, long = f.allocate("i64", 1), f.test("sgt", count, integer(brief))
         with f.when(long):
             f.store(self.api("PyEval_SaveThread"), state)
-        for step, compiled in zip(self.plan.steps, steps, strict=True):
+        for step, compiled in zip(self.plan.steps, self.steps, strict=True):
             if isinstance(step, Sweep):
                 table = f.allocate("double*", len(step.reads) + len(step.writes))
                 for k, column in enumerate([*step.reads, *step.writes]):
                     f.store(columns[column], table, k)
                 totals = f.offset(self.slots, self.plan.slots[step.sums[0]] if step.sums else 0)
-                f.call(compiled, table, self.slots, integer(0), count, totals)
+                f.call(compiled, table, self.slots, count, totals)
             else:
                 f.call(compiled, self.slots)
         with f.when(long):
@@ -140,21 +149,14 @@ class CallDoor:
     bare: bool = False
     spreads: ClassVar = True
 
-    def write(
-        self,
-        module: Module,
-        plan: Schedule,
-        steps: Sequence[Function],
-        names: Sequence[str],
-        longest: int,
-    ) -> None:
-        door = _Writer(module, plan, len(names))
-        f, given = door.function, dict(zip(map(symbol, names), door.args, strict=True))
+    def write(self, door: Writer, names: Sequence[str]) -> None:
+        plan, args = door.plan, door.arguments(len(names))
+        f, given = door.function, dict(zip(map(symbol, names), args, strict=True))
         scalars = {node: item for node, item in given.items() if node in plan.slots}
         arrays = {node: item for node, item in given.items() if node not in plan.slots}
         door.require(*(door.has_type(item, float, np.float64) for item in scalars.values()))
-        count = door.require_vectors(list(arrays.values())) if arrays else integer(1)
-        door.require(f.test("sle", count, integer(longest)))
+        count = door.require_vectors(list(arrays.values())) if arrays else ONE
+        door.require_manageable(count)
         for node, item in scalars.items():
             f.store(door.field(item, 0, "double"), door.slots, plan.slots[node])
         several = not self.bare
@@ -171,7 +173,7 @@ class CallDoor:
         for index in (i for i, is_array in enumerate(plan.is_array) if is_array):
             array = door.empty(count, result)
             columns[index], result = door.data(array), keep(index, array)
-        door.run(steps, columns, count, longest // 16)
+        door.run(columns, count)
         for index in (i for i, is_array in enumerate(plan.is_array) if not is_array):
             number = door.api("PyFloat_FromDouble", door.result(plan.outputs[index]))
             result = keep(index, door.made(number, result))
@@ -189,18 +191,11 @@ class VectorDoor:
     free: int
     spreads: ClassVar = False
 
-    def write(
-        self,
-        module: Module,
-        plan: Schedule,
-        steps: Sequence[Function],
-        names: Sequence[str],
-        longest: int,
-    ) -> None:
-        door = _Writer(module, plan, 2)
+    def write(self, door: Writer, names: Sequence[str]) -> None:
+        plan, args = door.plan, door.arguments(2)
         f, free = door.function, self.free
-        door.require_vectors(door.args[1:], integer(free))
-        frame, theta = map(door.data, door.args)
+        door.require_vectors(args[1:], integer(free))
+        frame, theta = map(door.data, args)
         columns: dict[Node | int, str] = {}
         for k, node in enumerate(map(symbol, names)):
             if node in plan.slots:
@@ -208,7 +203,8 @@ class VectorDoor:
                 f.store(value, door.slots, plan.slots[node])
             else:
                 columns[node] = f.load(frame, k - free, "double*")
-        door.run(steps, columns, f.load(frame, len(names) - free, "i64"), longest // 16)
+        door.require_manageable(count := f.load(frame, len(names) - free, "i64"))
+        door.run(columns, count)
         result = door.empty(integer(len(plan.outputs)))
         vector = door.data(result)
         for index, output in enumerate(plan.outputs):

@@ -33,46 +33,44 @@ INF, NAN, LN2 = math.inf, math.nan, math.log(2)
 
 def _exp_parts(x: Vector, correction: Vector | None = None) -> tuple[Vector, Vector]:
     """q and a whole k, with exp(x + correction) = (1 + q)·2^k."""
-    k = fma(x, 1 / LN2, ROUNDER) - ROUNDER
-    r = fma(k, -c.LN2[1], fma(k, -c.LN2[0], x))
+    bounded = at_least(at_most(x, 1000), -1000)
+    k = fma(bounded, 1 / LN2, ROUNDER) - ROUNDER
+    r = fma(k, -c.LN2[1], fma(k, -c.LN2[0], bounded))
     if correction is not None:
-        r = r + correction
+        r = r + where(abs(x) < 1000, correction, 0)
     return fma(r * r, polynomial(r, c.EXP), r), k
 
 
 def exp(x: Vector) -> Vector:
-    q, k = _exp_parts(at_least(at_most(x, 1000), -1000))
+    q, k = _exp_parts(x)
     return scale(1 + q, k)
 
 
 def exp_of_sum(x: Vector, correction: Vector, factor: Vector | float = 1.0) -> Vector:
     """factor·exp(x + correction), for a correction that is too small to add to x."""
-    q, k = _exp_parts(at_least(at_most(x, 1000), -1000), where(abs(x) < 1000, correction, 0))
+    q, k = _exp_parts(x, correction)
     return scale(fma(q, factor, factor), k)
 
 
-def _half_expm1(x: Vector) -> Vector:
-    """(exp(x) - 1)/2 for x from -700 to 710."""
+def _exp_plus(x: Vector, one: float) -> Vector:
+    """exp(x) ± 1, for x below 700."""
     q, k = _exp_parts(x)
-    half = power_of_two(k - 1)
-    return fma(half, q, half - 0.5)
+    power = power_of_two(at_least(k, -100))
+    return fma(power, q, power + one)
 
 
 def expm1(x: Vector) -> Vector:
-    return where(abs(x) < 2.0**-60, x, 2 * _half_expm1(at_least(at_most(x, 710), -50)))
+    return copysign(where(x > 700, exp(x), _exp_plus(x, -1)), x)
 
 
-def _half_exp(size: Vector) -> Vector:
-    q, k = _exp_parts(at_most(size, 1000))
+def _half_exp(x: Vector) -> Vector:
+    q, k = _exp_parts(x)
     return scale(1 + q, k - 1)
 
 
 def sinh(x: Vector) -> Vector:
-    q, k = _exp_parts(at_most(abs(x), 1000))
-    power = power_of_two(k)
-    grown = fma(power, q, power - 1)
-    near = 0.5 * (grown + grown / (grown + 1))
-    return copysign(where(abs(x) < 40, near, _half_exp(abs(x))), x)
+    grown = _exp_plus(abs(x), -1)
+    return copysign(where(abs(x) < 40, 0.5 * (grown + grown / (grown + 1)), _half_exp(abs(x))), x)
 
 
 def cosh(x: Vector) -> Vector:
@@ -80,10 +78,23 @@ def cosh(x: Vector) -> Vector:
     return half + 0.25 / half
 
 
+def _decay(x: Vector) -> Vector:
+    """-2|x|, in the instructions of a graph's own -2*abs(x), whose exponential is then shared."""
+    return -x.lanes.binary("fmul contract", 2, abs(x))
+
+
+def _tanh_of_size(x: Vector) -> Vector:
+    return -_exp_plus(_decay(x), -1) / _exp_plus(_decay(x), 1)
+
+
 def tanh(x: Vector) -> Vector:
-    q, k = _exp_parts(at_most(2 * abs(x), 50))
-    power = power_of_two(k)
-    return copysign(fma(power, q, power - 1) / fma(power, q, power + 1), x)
+    return copysign(_tanh_of_size(x), x)
+
+
+def sech2(x: Vector) -> Vector:
+    """1/cosh² x, from what tanh x has computed."""
+    doubled = 1 + _tanh_of_size(x)
+    return exp(_decay(x)) * (doubled * doubled)
 
 
 def _log_parts(mantissa: Vector, exponent: Vector) -> tuple[Vector, Vector]:
@@ -262,25 +273,12 @@ def atan2(y: Vector, x: Vector) -> Vector:
     return copysign(where(x.sign_bit(), math.pi - angle, angle), y)
 
 
-def logit(x: Vector) -> Vector:
-    return where(x < 0.25, log(x / (1 - x)), log1p((2 * x - 1) / (1 - x)))
-
-
-def sigmoid(x: Vector) -> Vector:
-    small = exp(-abs(x))
-    return where(x < 0, small, 1) / (1 + small)
-
-
 def maximum(a: Vector, b: Vector) -> Vector:
     return where(b.is_nan(), b, at_least(a, b))
 
 
 def minimum(a: Vector, b: Vector) -> Vector:
     return where(b.is_nan(), b, at_most(a, b))
-
-
-def logaddexp(a: Vector, b: Vector) -> Vector:
-    return maximum(a, b) + log1p(exp(where(a.equals(b), 0, -abs(a - b))))
 
 
 def sign(x: Vector) -> Vector:

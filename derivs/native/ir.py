@@ -4,11 +4,15 @@ An operand is a string with its type, such as `i64 %7`. Text is written directly
 times quicker than building llvmlite's objects. Pointers are typed, as every LLVM since 15 reads them.
 """
 
+import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 
 from derivs.native.targets import Target
+
+
+ZERO, ONE = "i64 0", "i64 1"
 
 
 def integer(value: int) -> str:
@@ -57,6 +61,10 @@ class Function:
         last = ["ret void"] if self.returns == "void" else []
         return "\n".join([head, *self._stack, *self.lines, *last, "}"])
 
+    @property
+    def pointer(self) -> str:
+        return f"{self.returns}({','.join(map(type_of, self.args))})* @{self.name}"
+
     def do(self, instruction: str, returns: str = "void") -> str:
         """An instruction that reads or writes memory, and so is never reused."""
         if returns == "void":
@@ -96,9 +104,15 @@ class Function:
     def call(self, callee: "Function", *args: str) -> str:
         return self.do(f"call {callee.returns} @{callee.name}({', '.join(args)})", callee.returns)
 
-    def call_address(self, address: int, returns: str, *args: str) -> str:
-        pointer = f"inttoptr (i64 {address} to {returns} ({', '.join(map(type_of, args))})*)"
+    def call_address(self, address: str, returns: str, *args: str) -> str:
+        kind = f"{returns}({','.join(map(type_of, args))})*"
+        pointer = bare(self.cast(address, kind, "inttoptr"))
         return self.do(f"call {returns} {pointer}({', '.join(args)})", returns)
+
+    def call_python(self, name: str, *args: str, returns: str = "i64") -> str:
+        """A function of Python's C interface, with objects as their addresses."""
+        address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+        return self.call_address(integer(address or 0), returns, *args)
 
     def allocate(self, kind: str, length: int) -> str:
         name = f"%v{next(self._numbers)}"

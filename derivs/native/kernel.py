@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
-from derivs.errors import InputError
 from derivs.formula.graph import Node
-from derivs.native import program, targets
+from derivs.native import program
 from derivs.native.arguments import flatten, in_order
 from derivs.native.bound import Bound
 from derivs.native.doors import CallDoor
@@ -30,12 +29,9 @@ class Kernel:
         target: str | None = None,
         threads: int | None = None,
     ) -> None:
-        if threads is not None and not (isinstance(threads, int) and threads > 0):
-            raise InputError(f"`threads` is {threads!r}", "Give a whole number from 1, or None.")
-        targets.choose(target)
         self._bare = isinstance(outputs, Node)
         self._root = together([outputs] if isinstance(outputs, Node) else outputs)
-        self.names, self.target, self.threads = tuple(names), target, threads
+        self.names, self._machine = tuple(names), program.Machine(target, threads)
         self._pick: Callable[[dict[str, Any]], tuple[Any, ...]] = (
             itemgetter(*names) if len(names) > 1 else lambda named: (named[names[0]],)
         )
@@ -59,19 +55,19 @@ class Kernel:
         flat, shape = flatten(self.names, values)
         arrays = frozenset(n for n, v in zip(self.names, flat, strict=True) if type(v) is not float)
         code = program.compiled(
-            self._root.args, self.names, arrays, targets.choose(self.target), CallDoor(self._bare)
+            self._root.args, self.names, arrays, CallDoor(self._bare), self._machine
         )
         if arrays not in self._doors:
             self._doors = self._doors | {arrays: code.door}
             self._ways = tuple(self._doors.values())
-        results = code.run(flat, math.prod(shape), self.threads)
+        results = code.run(flat, math.prod(shape))
         if len(shape) > 1:
             results = [r if isinstance(r, float) else r.reshape(shape) for r in results]
         return results[0] if self._bare else tuple(results)
 
     def bind(self, data: Mapping[str, Any]) -> Bound:
         """Fix some arguments to a data set, leaving a function of a vector of the others."""
-        return Bound(self._root, self.names, data, self.target, self.threads)
+        return Bound(self._root, self.names, data, self._machine)
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("_pick", "_doors", "_ways")}

@@ -1,7 +1,7 @@
 """The steps of a schedule as LLVM functions.
 
     scalars(slots)
-    sweep(columns, slots, start, stop, totals)     columns: those read, then those written
+    sweep(columns, slots, count, totals)     columns: those read, then those written
 
 A sweep runs one loop body, without masks, over blocks of samples. The last few samples are copied
 and padded to go through the same body, so a sample's result never depends on its place. Each lane
@@ -12,8 +12,8 @@ from collections.abc import Callable
 from typing import Any
 
 from derivs.formula.graph import Node
-from derivs.native import elementary, operations
-from derivs.native.ir import Function, Module, integer
+from derivs.native import elementary, operations, threads
+from derivs.native.ir import ONE, ZERO, Function, Module, integer
 from derivs.native.schedule import Scalars, Schedule, Sweep
 from derivs.native.sums import FACTORS
 from derivs.native.vectors import Lanes, Vector, exact_sum, fma, split, where
@@ -22,7 +22,6 @@ from derivs.native.vectors import Lanes, Vector, exact_sum, fma, split, where
 TURNS = 64
 # The factors 1 + t of a block, for t below this size, have a product near 1.
 SMALL = 1 / (TURNS * FACTORS)
-ZERO = integer(0)
 
 
 class Values:
@@ -55,7 +54,21 @@ def write_scalars(module: Module, name: str, step: Scalars, plan: Schedule) -> F
     return function
 
 
-def write_sweep(module: Module, name: str, step: Sweep, plan: Schedule) -> Function:
+def write_sweep(module: Module, name: str, step: Sweep, plan: Schedule, workers: int) -> Function:
+    """How the samples are cut depends on their number alone, so threads cannot change a sum."""
+    function = module.define(name, "void", "double**", "double*", "i64", "double*")
+    columns, slots, count, totals = function.args
+    piece = _write_piece(module, f"{name}.piece", step, plan)
+    with function.when(function.test("sge", count, integer(step.shared_from))):
+        pieces = function.binary("sdiv", count, integer(step.piece))
+        pieces = function.smaller(pieces, integer(threads.MOST_PIECES))
+        threads.share(function, piece, len(step.sums), pieces, workers, *function.args)
+        function.do("ret void")
+    function.call(piece, columns, slots, ZERO, count, totals)
+    return function
+
+
+def _write_piece(module: Module, name: str, step: Sweep, plan: Schedule) -> Function:
     function = module.define(name, "void", "double**", "double*", "i64", "i64", "double*")
     columns, slots, start, stop, totals = function.args
     lanes = Lanes(function, module.target.width, _registers(step))
@@ -79,7 +92,7 @@ def write_sweep(module: Module, name: str, step: Sweep, plan: Schedule) -> Funct
         last = function.smaller(function.binary("add", first, integer(TURNS * size)), end)
         run(columns, first, last, integer(size))
     with function.when(function.test("ne", left, ZERO)):
-        _padded(lanes, step, columns, end, left, lambda padded: run(padded, ZERO, integer(1), left))
+        _padded(lanes, step, columns, end, left, lambda padded: run(padded, ZERO, ONE, left))
     with function.loop(ZERO, integer(sums)) as i:
         place = function.offset(gathered, function.binary("mul", i, integer(2 * lanes.width)))
         high, low = one.load(place), one.load(place, lanes.width)
@@ -106,7 +119,7 @@ def _padded(
         function.allocate("double*", every),
         function.allocate("double", every * len(lanes)),
     )
-    last = function.binary("sub", count, integer(1))
+    last = function.binary("sub", count, ONE)
     with function.loop(ZERO, integer(every)) as k:
         function.store(function.offset(room, function.binary("mul", k, size)), copies, k)
     with function.loop(ZERO, integer(reads)) as k:

@@ -43,7 +43,7 @@ ALGORITHMS: dict[str, Callable[..., Vector]] = {
         for name in (
             *("exp", "expm1", "log", "log1p", "log2", "log10", "cbrt", "hypot"),
             *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
-            *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "logit", "sigmoid", "logaddexp"),
+            *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "sech2"),
         )
     },
     **{name: getattr(special, name) for name in ("erf", "erfc", "erfcx", "loggamma", "lgamma")},
@@ -56,8 +56,9 @@ _FROM_SCIPY = {
     for name, function in FUNCTIONS.items()
     if function.numpy.startswith("scipy.special.") and name not in {*ALGORITHMS, "polygamma"}
 }
-# The functions that need not be spelt out in others.
-NATIVE = frozenset({*_INSTRUCTIONS, *ALGORITHMS, *_FROM_SCIPY, "polygamma"})
+# A graph may hold these functions. The others are to be spelt out in them first.
+INLINED = frozenset({*_INSTRUCTIONS, *ALGORITHMS, "polygamma"})
+NATIVE = INLINED | set(_FROM_SCIPY)
 
 
 def constant(node: Node) -> float:

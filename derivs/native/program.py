@@ -2,23 +2,23 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from derivs.errors import InputError
 from derivs.formula.graph import Node, symbol
 from derivs.native import doors, loops, targets, threads
 from derivs.native.ir import Module
 from derivs.native.schedule import Schedule, Sweep, schedule
 
-# Work, in instructions times samples, that takes about as long as waking a thread does three times.
-PIECE_WORK = 5_000_000
-# It bounds the copies that are made of arrays that need converting.
-LONGEST_PIECE = 2**17
+# Arrays of another type or layout are converted so many samples at a time.
+SLAB = 2**16
 
 _SCALARS = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_SWEEP = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 2, ctypes.c_void_p)
+_SWEEP = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 2, ctypes.c_int64, ctypes.c_void_p)
 
 
 def is_ready(column: np.ndarray) -> bool:
@@ -26,22 +26,33 @@ def is_ready(column: np.ndarray) -> bool:
     return column.dtype == np.float64 and column.flags.c_contiguous
 
 
-def write(plan: Schedule, names: Sequence[str], target: targets.Target, door: doors.Door) -> str:
+def write(
+    module: Module, plan: Schedule, names: Sequence[str], door: doors.Door, workers: int
+) -> str:
     """The LLVM text of a schedule: a function for each step, and a door."""
-    module = Module(target)
     steps = [
-        loops.write_sweep(module, f"step{k}", step, plan)
+        loops.write_sweep(module, f"step{k}", step, plan, workers)
         if isinstance(step, Sweep)
         else loops.write_scalars(module, f"step{k}", step, plan)
         for k, step in enumerate(plan.steps)
     ]
-    door.write(module, plan, steps, names, 2 * _piece(plan))
+    door.write(doors.Writer(module, plan, steps, workers), names)
     return str(module)
 
 
-def _piece(plan: Schedule) -> int:
-    cost = sum(step.cost for step in plan.steps if isinstance(step, Sweep))
-    return min(max(PIECE_WORK // max(cost, 1), 256), LONGEST_PIECE)
+@dataclass(frozen=True)
+class Machine:
+    """The name of a target and a number of threads. Either may be left to the machine that runs."""
+
+    target: str | None = None
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and not (isinstance(self.threads, int) and self.threads > 0):
+            raise InputError(
+                f"`threads` is {self.threads!r}", "Give a whole number from 1, or None."
+            )
+        targets.choose(self.target)
 
 
 class Program:
@@ -50,13 +61,16 @@ class Program:
         outputs: tuple[Node, ...],
         names: tuple[str, ...],
         arrays: frozenset[str],
-        target: targets.Target,
         door: doors.Door,
+        machine: Machine,
     ) -> None:
         self.plan = schedule(outputs, names, arrays, spread=door.spreads)
         self._arguments = [symbol(name) for name in names]
-        self._piece = _piece(self.plan)
-        self._engine = targets.load(write(self.plan, names, target, door), target)
+        self._workers = min(machine.threads or threads.available(), threads.MOST_PIECES)
+        module = Module(targets.choose(machine.target))
+        self._engine = targets.load(
+            write(module, self.plan, names, door, self._workers), module.target
+        )
         address = self._engine.get_function_address
         self.door = doors.builtin(address("door"), self._engine)
         self._steps = [
@@ -64,11 +78,7 @@ class Program:
             for k, step in enumerate(self.plan.steps)
         ]
 
-    def pieces(self, count: int) -> int:
-        """How the samples are cut depends on their number alone, so threads cannot change a sum."""
-        return 1 if count <= 2 * self._piece else -(-count // self._piece)
-
-    def run(self, values: Sequence[Any], count: int, workers: int | None) -> list[Any]:
+    def run(self, values: Sequence[Any], count: int) -> list[Any]:
         """The outputs, for arguments that are floats or vectors of `count` real numbers."""
         plan = self.plan
         slots = (ctypes.c_double * len(plan.slots))(count)
@@ -83,7 +93,7 @@ class Program:
         for step, compiled in zip(plan.steps, self._steps, strict=True):
             if isinstance(step, Sweep):
                 used = [columns[key] for key in [*step.reads, *step.writes]]
-                totals = self._sweep(compiled, used, slots, count, len(step.sums), workers)
+                totals = self._sweep(step, compiled, used, slots, count)
                 first = plan.slots[step.sums[0]] if step.sums else 0
                 slots[first : first + len(totals)] = totals
             else:
@@ -94,35 +104,28 @@ class Program:
 
     def _sweep(
         self,
+        step: Sweep,
         compiled: Callable[..., None],
         columns: list[np.ndarray],
-        slots: ctypes.Array[ctypes.c_double],
+        slots: object,
         count: int,
-        sums: int,
-        workers: int | None,
     ) -> list[float]:
-        pieces = self.pieces(count)
-        totals = (ctypes.c_double * (pieces * sums))()
-        starts = [column.ctypes.data if is_ready(column) else None for column in columns]
-        # A multiple of every vector's length, so that only the last piece has a tail.
-        length = -(-count // (32 * pieces)) * 32
-
-        def piece(index: int) -> None:
-            start, stop = min(index * length, count), min((index + 1) * length, count)
-            table, copies = (ctypes.c_void_p * len(columns))(), []
-            for k, address in enumerate(starts):
-                if address is None:
-                    copies.append(np.ascontiguousarray(columns[k][start:stop], float))
-                table[k] = copies[-1].ctypes.data if address is None else address + 8 * start
-            compiled(table, slots, 0, stop - start, ctypes.addressof(totals) + 8 * sums * index)
-
-        if pieces == 1:
-            piece(0)
-            return totals[:]
-        threads.share(piece, pieces, workers or threads.available())
+        if count >= step.shared_from:
+            threads.start(self._workers)
+        slab = step.longest if all(map(is_ready, columns)) else SLAB
+        totals = []
+        for start in range(0, max(count, 1), slab):
+            parts = [
+                np.ascontiguousarray(column[start : start + slab], float) for column in columns
+            ]
+            table = (ctypes.c_void_p * len(parts))(*(part.ctypes.data for part in parts))
+            totals.append((ctypes.c_double * len(step.sums))())
+            compiled(table, slots, min(slab, count - start), totals[-1])
+        if len(totals) == 1:
+            return totals[0][:]
         with np.errstate(all="ignore"):
             # NumPy adds pairwise along a contiguous axis.
-            return np.frombuffer(totals).reshape(pieces, sums).T.copy().sum(axis=1).tolist()
+            return np.array(totals).T.copy().sum(axis=1).tolist()
 
 
 compiled = lru_cache(maxsize=256)(Program)

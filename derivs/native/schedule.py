@@ -7,6 +7,7 @@ slots. Without nested sums there is one sweep, with its scalars before it and th
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from derivs.errors import InputError
 from derivs.formula.functions import FUNCTIONS, unfold
@@ -15,7 +16,9 @@ from derivs.native.operations import CONSTANTS, NATIVE, cost
 from derivs.native.sums import COUNT, REDUCTIONS, PerSample, reduce_sums, unknown
 
 # Their accumulators stand on the stack, so more sums than this take another sweep.
-MOST_SUMS = 1024
+MOST_SUMS = 512
+# Work is counted in instructions times samples. This much takes about five microseconds.
+PIECE_WORK = 300_000
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,23 @@ class Sweep:
     # Indices of outputs.
     writes: list[int]
 
-    @property
+    @cached_property
     def cost(self) -> int:
         return sum(map(cost, self.nodes)) + len(self.sums) + 4 * len(self.reads + self.writes)
+
+    @property
+    def piece(self) -> int:
+        """The fewest samples that are worth a thread's while."""
+        return max(PIECE_WORK // self.cost, 256)
+
+    @property
+    def shared_from(self) -> int:
+        return 4 * self.piece
+
+    @property
+    def longest(self) -> int:
+        """The most samples for one call, so that Ctrl-C is heard within a second."""
+        return 2**14 * self.piece
 
 
 @dataclass(frozen=True)

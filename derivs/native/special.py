@@ -8,6 +8,7 @@ from functools import partial, reduce
 
 from derivs.native import coefficients as c
 from derivs.native.elementary import INF, NAN, exp_of_sum, log, sin
+from derivs.native.ir import integer
 from derivs.native.vectors import (
     Vector,
     at_most,
@@ -145,7 +146,7 @@ def scipy_routine(name: str) -> Callable[..., Vector]:
     """The function of scipy.special, called lane by lane through its C interface."""
 
     def call(*args: Vector) -> Vector:
-        address, function = _scipy_address(name, len(args)), args[0].lanes.function
+        address, function = integer(_scipy_address(name, len(args))), args[0].lanes.function
         return by_lane(lambda *a: function.call_address(address, "double", *a, "i32 0"), *args)
 
     return lambda *args: args[0].lanes.outlined(f"scipy.{name}", call, *args)

@@ -65,7 +65,7 @@ def load(text: str, target: Target) -> llvm.ExecutionEngine:
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         features=",".join(f"+{feature}" for feature in target.features), opt=1, jit=True
     )
-    module = llvm.parse_assembly(text, llvm.create_context())
+    module = llvm.parse_assembly(text)
     module.triple = machine.triple
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()

@@ -35,8 +35,6 @@ ELEMENTARY = {
     "log2": lambda x: x.log_base(2),
     "log10": lambda x: x.log_base(10),
     "cbrt": lambda x: abs(x).root(3) * x.sgn(),
-    "sigmoid": lambda x: 1 / (1 + (-x).exp()),
-    "logit": lambda x: (x / (1 - x)).log(),
 }
 OF_TWO = {
     "pow": lambda x, y: x**y,
@@ -50,12 +48,13 @@ SPECIAL_FUNCTIONS = {
     "erfcx": (lambda x: x.erfc() * (x * x).exp() if x < 1e9 else 1 / (x * arb.pi().sqrt()), 6),
     "Phi": (lambda x: (-x / arb(2).sqrt()).erfc() / 2, 6),
     "loggamma": (arb.lgamma, 12),
+    "sech2": (lambda x: x.sech() ** 2, 8),
 }
 ORDERS = (0, 1, 2, 9)
 POWERS = (2, 3, 6, 7, -1, -2, -3, -6, 0.5, -0.5, 1.5, -1.5, -2.5, 1 / 3)
 NODES = {
     **{name: build(name, X) for name in [*ELEMENTARY, *SPECIAL_FUNCTIONS, "abs", "sign", "lgamma"]},
-    **{name: build(name, X, Y) for name in [*OF_TWO, "max", "min", "logaddexp"]},
+    **{name: build(name, X, Y) for name in [*OF_TWO, "max", "min"]},
     **{f"polygamma{k}": build("polygamma", k, X) for k in ORDERS},
     **{f"power{p}": X ** Node("float", value=float(p)) for p in POWERS},
 }
@@ -156,7 +155,10 @@ def numpy_function(name):
 
 
 @pytest.mark.parametrize("target", runnable())
-@pytest.mark.parametrize("name", [name for name in NODES if name in FUNCTIONS or name == "pow"])
+@pytest.mark.parametrize(
+    "name",
+    [name for name in NODES if name == "pow" or (name in FUNCTIONS and FUNCTIONS[name].numpy)],
+)
 def test_special_values_are_numpys(name, target):
     x, y = (a.ravel() for a in np.meshgrid(SPECIAL, SPECIAL))
     with np.errstate(all="ignore"):

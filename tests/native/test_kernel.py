@@ -18,6 +18,7 @@ from derivs.formula.functions import exp, log, sin
 from derivs.formula.graph import ONE, Node, add_all, build, call, number, symbol, where
 from derivs.native import bound, program
 from derivs.native.doors import CallDoor
+from derivs.native.ir import Module
 from derivs.native.kernel import Kernel
 from derivs.native.operations import ALGORITHMS
 from derivs.native.schedule import schedule
@@ -245,7 +246,7 @@ def test_a_large_graph_calls_its_functions_and_takes_several_sweeps():
 @pytest.mark.parametrize("name", TARGETS)
 def test_code_compiles_for_every_target_with_its_own_registers(name):
     target = TARGETS[name]
-    arity = {"pow": 2, "atan2": 2, "hypot": 2, "logaddexp": 2}
+    arity = {"pow": 2, "atan2": 2, "hypot": 2}
     nodes = [Node(op, (x, y)[: arity.get(op, 1)]) for op in ALGORITHMS]
     plan = schedule([build("sum", add_all(nodes) + log(x + v)) * exp(v)], "xyv", "xy")
     llvm.initialize_all_targets()
@@ -253,7 +254,7 @@ def test_code_compiles_for_every_target_with_its_own_registers(name):
     machine = llvm.Target.from_triple(f"{target.architecture}-linux-gnu").create_target_machine(
         features=",".join(f"+{feature}" for feature in target.features), opt=1
     )
-    module = llvm.parse_assembly(program.write(plan, "xyv", target, CallDoor()))
+    module = llvm.parse_assembly(program.write(Module(target), plan, "xyv", CallDoor(), 2))
     module.verify()
     assembly = machine.emit_assembly(module)
     assert {"avx512": "%zmm", "avx2": "%ymm", "sse2": "mulpd", "neon": "fmla\tv"}[name] in assembly

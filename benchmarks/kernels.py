@@ -1,0 +1,54 @@
+"""Kernels and likelihoods against their peers, in nanoseconds a sample.
+
+    W1   the total derivative of the qubit Jacobian, for each sample
+    W2   the gradient of the qubit likelihood, from the sources
+    W3   the value and gradient of that likelihood, from the observations
+    W4   the value and 28 derivatives of a post-nonlinear separator
+
+Name workloads or sizes to run only those. "Times" is against the fastest pip peer.
+"""
+
+import sys
+
+from kernels_peers import require_agreement, yardsticks
+from kernels_workloads import WORKLOADS
+from timing import print_table, race
+
+from derivs.native.targets import runnable
+
+PEERS = ["lambdify", "NumPy", "Numba", "Numba parallel", "JAX", "JAX autodiff"]
+SECONDS = 4 if "--full" in sys.argv else 1
+
+
+def row(name, n):
+    workload = WORKLOADS[name](n)
+    ours = {"derivs": workload.ours(), "one thread": workload.ours(threads=1)}
+    if n == 100_000 and "avx2" in runnable():
+        ours["AVX2"] = workload.ours(cpu="avx2")
+    peers = workload.peers()
+    others = yardsticks(workload.terms, workload.columns, workload.theta, workload.summed)
+    compared = peers | {key: run for key, run in others.items() if "floor" not in key}
+    for run in ours.values():
+        require_agreement(compared, workload.flat(run()))
+    times = {key: t * 1e9 / n for key, t in race(ours | peers | others, SECONDS).items()}
+    best = min(times[peer] for peer in peers)
+    avx2 = [times["AVX2"], best / times["AVX2"]] if "AVX2" in ours else ["", ""]
+    return [
+        *(name, f"{n:,}", times["derivs"], best / times["derivs"], times["one thread"], *avx2),
+        *(times.get(key, "") for key in [*PEERS, "gcc -Ofast"]),
+        min(times["floor 0"], times["floor 1"]),
+    ]
+
+
+if __name__ == "__main__":
+    names = [name for name in WORKLOADS if name in sys.argv] or WORKLOADS
+    sizes = [int(word) for word in sys.argv if word.isdigit()]
+    header = ["Workload", "n", "derivs", "Times", "One thread", "AVX2", "Times"]
+    print_table(
+        [*header, *PEERS, "gcc -Ofast", "Memory floor"],
+        (
+            row(name, n)
+            for name in names
+            for n in sizes or (1000, 100_000, 10**6 if name == "W4" else 10**7)
+        ),
+    )
