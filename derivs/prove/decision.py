@@ -1,0 +1,100 @@
+"""The decision: two sides from `Model.comparable` and a domain in, a verdict's substance out.
+
+Agreement at sample points is never a proof, and a failed proof is never a refutation. A deadline
+is a value of `time.monotonic`; it is looked at between steps.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from derivs.errors import InputError
+from derivs.formula import floats
+from derivs.formula.domain import Domain
+from derivs.formula.graph import SUMS, UNDEFINED, ZERO, Node, contains, names
+from derivs.prove.proof import Unproved, Void, prove
+from derivs.prove.refutation import Counterexample, Search
+from derivs.prove.signals import OutOfTime
+from derivs.prove.sums import refuse_loose_samples
+
+__all__ = ["Counterexample", "Decision", "decide", "is_empty", "possible_signs", "proves"]
+
+
+@dataclass(frozen=True)
+class Decision:
+    status: Literal["proved", "refuted", "undecided"]
+    # Proved: where all of these hold, both sides are defined.
+    conditions: tuple[Node, ...] = ()
+    counterexample: Counterexample | None = None
+    # Undecided: the evidence and the obstacle.
+    message: str = ""
+
+
+def decide(left: Node, right: Node, domain: Domain, deadline: float | None = None) -> Decision:
+    if contains(left, *SUMS) or contains(right, *SUMS):
+        for side in (left, right):
+            refuse_loose_samples(side, domain.per_sample)
+    narrow = _relevant(domain, left, right)
+    search = Search(left, right, narrow, deadline)
+    try:
+        found = search.glance()
+        if found is None:
+            try:
+                outcome = prove(floats.exact(left), floats.exact(right), narrow, deadline)
+                return _proved(outcome, search)
+            except Unproved as failure:
+                found = search.thorough(failure)
+                obstacle = failure.obstacle
+    except OutOfTime:
+        return Decision("undecided", message=f"{search.evidence}, but time ran out")
+    if found is not None:
+        return Decision("refuted", counterexample=found)
+    if contains(left, "float") or contains(right, "float"):
+        obstacle += ", and rounding of the floats could explain a small difference"
+    return Decision("undecided", message=f"{search.evidence}, but {obstacle}")
+
+
+def proves(left: Node, right: Node, domain: Domain, deadline: float | None = None) -> bool:
+    """Whether the algebra shows the sides equal, with no search for a counterexample."""
+    narrow = _relevant(domain, left, right)
+    try:
+        return isinstance(prove(floats.exact(left), floats.exact(right), narrow, deadline), list)
+    except (Unproved, OutOfTime):
+        return False
+
+
+def possible_signs(node: Node, domain: Domain, deadline: float | None = None) -> frozenset[int]:
+    """The signs that could not be ruled out where the formula is defined."""
+    tests = {-1: node < 0, 0: Node("eq", (node, ZERO)), 1: node > 0}
+    return frozenset(
+        sign
+        for sign, test in tests.items()
+        if not is_empty(Domain(domain.intervals, (*domain.assumptions, test)), deadline)
+    )
+
+
+def is_empty(domain: Domain, deadline: float | None = None) -> bool:
+    """True only if the domain certainly holds no point."""
+    try:
+        return prove(UNDEFINED, UNDEFINED, domain, deadline) is Void.EMPTY
+    except (Unproved, OutOfTime):
+        return False
+
+
+def _relevant(domain: Domain, left: Node, right: Node) -> Domain:
+    """The domain without the variables that neither the sides nor the assumptions hold."""
+    used = set(names(left, right, *domain.assumptions))
+    intervals = {name: interval for name, interval in domain.intervals.items() if name in used}
+    return Domain(intervals, tuple(map(floats.exact, domain.assumptions)), domain.per_sample)
+
+
+def _proved(outcome: list[Node] | Void, search: Search) -> Decision:
+    if outcome is Void.EMPTY:
+        raise InputError("the domain is empty", "Look for assumptions that contradict each other.")
+    if isinstance(outcome, Void):
+        raise InputError(
+            "the two sides are never both defined in the domain",
+            "Look for a root, a logarithm or a denominator that the domain rules out.",
+        )
+    if not search.finds_common_point(outcome):
+        return Decision("undecided", message=f"the algebra agrees, but {search.evidence}")
+    return Decision("proved", tuple(outcome))

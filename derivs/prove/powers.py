@@ -1,0 +1,173 @@
+"""Roots, exponentials and logarithms, as rational functions in generators.
+
+Roots and logarithms are taken of the sizes of irreducible factors, so that they split over any
+product. Each function here is called only where its value is defined.
+"""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from flint import fmpz
+
+from derivs.formula import functions
+from derivs.prove import relations
+from derivs.prove.positivity import NONNEGATIVE, NONZERO, NULL
+from derivs.prove.ring import Generator, Poly, Ratio
+
+if TYPE_CHECKING:
+    from derivs.prove.algebra import Algebra
+
+HIGHEST_ROOT = 1000
+_MOST_STEPS = 400
+_FACTORED_BITS = 2000
+
+
+def size_power(algebra: Algebra, base: Ratio, exponent: Fraction) -> Ratio:
+    """|base| to a rational power."""
+    if base.is_zero:
+        return base
+    result = algebra.ring.one
+    for factor, power in _factors(algebra, base):
+        result *= _factor_power(algebra, factor, power * exponent)
+    return result
+
+
+def exp(algebra: Algebra, value: Ratio) -> Ratio:
+    ring, result = algebra.ring, algebra.ring.one
+    for amount, atom in relations.atoms(algebra, value, [g.detail for g in ring.of_kind("exp")]):
+        inner = ring.as_generator(atom.num) if atom.den.is_one() else None
+        if inner and inner.kind == "log" and max(amount.denominator, abs(amount)) <= HIGHEST_ROOT:
+            result *= size_power(algebra, inner.args[0], amount)
+            continue
+        unit, count = ring.choices.unit("exp", atom.node, amount, _MOST_STEPS)
+        step = atom * unit
+        known = algebra.find("exp", step)
+        g = known or ring.adjoin("exp", functions.exp(step.node), step, detail=atom)
+        result *= ring.ratio(g.poly) ** count
+    return result
+
+
+def log_size(algebra: Algebra, value: Ratio) -> Ratio:
+    """log|value|."""
+    logs = (_factor_log(algebra, factor) * power for factor, power in _factors(algebra, value))
+    return sum(logs, algebra.ring.zero)
+
+
+def _factors(algebra: Algebra, value: Ratio) -> list[tuple[Poly, int]]:
+    """The factors of the size, primes among them."""
+    ring = algebra.ring
+    constant, factors = value.factors()
+    for cosine in ring.of_kind("cos"):
+        # (1 - sin)(1 + sin) is a square.
+        pair = [cosine.args[1].num + end for end in (1, -1)]
+        powers = [power for factor, power in factors if factor in pair]
+        if len(powers) == 2 and powers[0] * powers[1] > 0:
+            shared = min(powers, key=abs)
+            factors = [(f, power - shared if f in pair else power) for f, power in factors]
+            factors.append((cosine.poly, 2 * shared))
+    for whole, direction in ((abs(constant.numerator), 1), (constant.denominator, -1)):
+        small = whole.bit_length() <= _FACTORED_BITS
+        primes = fmpz(whole).factor_smooth(20) if small else [(whole, 1)]
+        factors += [(ring.unit * prime, direction * int(power)) for prime, power in primes]
+    return [(factor, power) for factor, power in factors if power]
+
+
+def size(algebra: Algebra, value: Ratio) -> Ratio:
+    """|value|, for which the sign may have to be split."""
+    signs = algebra.signs.of(value)
+    if signs >= NONZERO and algebra.differs_by_sample(value):
+        # One sign need not hold for all samples, so the size stays a generator: sqrt(value^2).
+        ring, result = algebra.ring, algebra.ring.constant(abs(value.factors()[0]))
+        for factor, power in value.factors()[1]:
+            part = ring.ratio(factor)
+            unsure = algebra.signs.of(part) >= NONZERO and algebra.differs_by_sample(part)
+            result *= (_root(algebra, part * part, 2) if unsure else size(algebra, part)) ** power
+        return result
+    if signs >= NONZERO:
+        return value if algebra.signs.test(value, NONNEGATIVE) else -value
+    return value if signs <= NONNEGATIVE else -value
+
+
+def _factor_power(algebra: Algebra, factor: Poly, exponent: Fraction) -> Ratio:
+    ring = algebra.ring
+    value, g = ring.ratio(factor), ring.as_generator(factor)
+    if exponent % 2 == 0:
+        return value**exponent.numerator
+    if g and g.kind == "exp":
+        return exp(algebra, g.args[0] * exponent)
+    if g and g.kind == "root" and exponent.denominator > 1:
+        return size_power(algebra, g.args[0], exponent / g.detail)
+    base, whole = size(algebra, value), math.floor(exponent)
+    if exponent == whole or base.is_zero:
+        return base**whole
+    step = Fraction(1, exponent.denominator)
+    unit, count = ring.choices.unit("root", ring.node(factor), step, HIGHEST_ROOT)
+    root = _root(algebra, base, unit.denominator)
+    return base**whole * root ** (count * (exponent - whole).numerator)
+
+
+def _root(algebra: Algebra, base: Ratio, degree: int) -> Ratio:
+    ring = algebra.ring
+    g = algebra.find("root", base, detail=degree)
+    if g is None:
+        node = functions.sqrt(base.node) if degree == 2 else base.node ** Fraction(1, degree)
+        g = ring.adjoin("root", node, base, detail=degree)
+        ring.relate(g.poly**degree * base.den - base.num)
+    return ring.ratio(g.poly)
+
+
+def _factor_log(algebra: Algebra, factor: Poly) -> Ratio:
+    ring = algebra.ring
+    if (g := ring.as_generator(factor)) and g.kind in ("exp", "root"):
+        return g.args[0] if g.kind == "exp" else log_size(algebra, g.args[0]) / g.detail
+    value = ring.ratio(factor)
+    if value.num != factor:
+        return log_size(algebra, value)
+    if g := algebra.find("log", value) or algebra.find("log", -value):
+        return ring.ratio(g.poly)
+    if (related := _related_log(algebra, value)) is not None:
+        return related
+    signs = algebra.signs.of(value) - NULL
+    value = value if 1 in signs else -value
+    inside = functions.absolute(value.node) if signs == NONZERO else value.node
+    return ring.ratio(ring.adjoin("log", functions.log(inside), value).poly)
+
+
+def _related_log(algebra: Algebra, value: Ratio) -> Ratio | None:
+    """With roots or cosines about, factors are not unique: (q - x)(q + x) may be 1."""
+    ring = algebra.ring
+    logs = ring.of_kind("log")
+    inside = ring.used(value.num, *(g.args[0].num for g in logs))
+    if value.rational is not None or not any(g.kind in ("root", "cos") for g in inside):
+        return None
+    bases: list[Ratio] = [g.args[0] for g in logs]
+    bases += [ring.ratio(g.poly) for g in _exponentials(algebra, value, logs)]
+    bases += [ring.constant(p) for p in (2, 3, 5, 7) if all(b.rational != p for b in bases)]
+    target, *others = (functions.log(functions.absolute(x.node)) for x in (value, *bases))
+    if (relation := relations.guess(algebra, target, others)) is None:
+        return None
+    n, multiples = relation
+    terms = [(base, m) for base, m in zip(bases, multiples, strict=True) if m]
+    if n + sum(abs(m) for base, m in terms if base.rational is None) > 24:
+        return None
+    above = math.prod((base**m for base, m in terms if m > 0), start=ring.one)
+    below = math.prod((base**-m for base, m in terms if m < 0), start=value**n)
+    if not algebra.vanishes(above * above - below * below):
+        return None
+    return sum((log_size(algebra, base) * Fraction(m, n) for base, m in terms), ring.zero)
+
+
+def _exponentials(algebra: Algebra, value: Ratio, logs: list[Generator]) -> list[Generator]:
+    variables = algebra.ring.variables(value.num).union(*(g.variables for g in logs))
+    return [g for g in algebra.ring.of_kind("exp") if g.variables <= variables]
+
+
+def positive_power(algebra: Algebra, base: Ratio, exponent: Ratio) -> Ratio:
+    """|base| to any power, for a base that is not zero."""
+    amount = exponent.rational
+    if amount is not None and amount.denominator <= HIGHEST_ROOT:
+        return size_power(algebra, base, amount)
+    return exp(algebra, exponent * log_size(algebra, base))
