@@ -118,12 +118,7 @@ class _Unit:
         varying = any(kind(root) & DATA for root in roots)
         places = []
         if varying or not isinstance(routine.outputs, Node):
-            parts = (
-                zip(routine.results, routine.outputs, strict=False)
-                if routine.results
-                else [("out", routine.outputs)]
-            )  # type: ignore[arg-type]
-            for result, part in parts:
+            for result, part in routine.named_results:
                 parameters.append(f"double *{(array := local.new(result))}")
                 for k, _ in enumerate(flat(part)):
                     places.append(f"{array}[{f'{k} * {size} + {index}' if varying else k}] =")
@@ -163,13 +158,14 @@ class _Unit:
         temporaries: Iterator[str],
     ) -> list[str]:
         """Compute before a loop what is the same for every sample."""
-        inside, fixed = set(roots), {}
+        inside = set(roots)
+        fixed: list[Node] = []
         for node in reversed(postorder(*roots)):
             if node in inside and node not in known:
                 if kind(node) & DATA or not kind(node):
                     inside.update(node.args)
                 else:
-                    fixed[node] = None
+                    fixed.append(node)
         # A root that is named twice gets a variable of its own.
         lines, code = self._statements([*fixed, *fixed], known, temporaries, 4)
         known.update((node, c) for node, c in code.items() if c.text.isidentifier())

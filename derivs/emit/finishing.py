@@ -8,7 +8,7 @@ from itertools import count
 from derivs.emit.recipes import log_one_minus_square
 from derivs.emit.routine import Nested, flat, together
 from derivs.emit.stable import Stable
-from derivs.formula.balls import evaluate
+from derivs.formula.balls import Missing, evaluate
 from derivs.formula.domain import Domain, Interval
 from derivs.formula.graph import (
     SUMS,
@@ -98,7 +98,9 @@ def shortened(value: Node, stable: Stable, domain: Domain) -> Node:
     for _ in range(_TRIALS):
         point = {x: _somewhere(domain.intervals.get(x, Interval()), draw) for x in names(value)}
         before, after = (evaluate(form, point, 53) for form in (value, short))
-        if before.is_finite() and not after.rad() <= _WORSE * before.rad() + abs(before) / 2**50:
+        if isinstance(before, Missing):
+            continue
+        if isinstance(after, Missing) or after.rad() > _WORSE * before.rad() + abs(before) / 2**50:
             return value
     return short
 

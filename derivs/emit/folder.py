@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from derivs.emit.c_source import c_files
-from derivs.emit.derivation import library
+from derivs.emit.catalogue import library
 from derivs.emit.jax_source import JAX
 from derivs.emit.python_source import module_name, python_module
 from derivs.emit.routine import Library

@@ -1,10 +1,21 @@
 """The JAX dialect of the Python printer. Its functions work under `jit`, `grad` and `vmap`."""
 
 from derivs.emit.python_source import Dialect
+from derivs.emit.recipes import scaled_bessel_i
 from derivs.emit.statements import lacking
-from derivs.formula.functions import FUNCTIONS
-from derivs.formula.graph import CONDITIONS, SUMS, Node, all_of, postorder, with_args
+from derivs.formula.functions import FUNCTIONS, absolute, exp
+from derivs.formula.graph import (
+    CONDITIONS,
+    SUMS,
+    Node,
+    all_of,
+    is_integer,
+    postorder,
+    rewrite,
+    with_args,
+)
 
+_HIGHEST_ORDER = 5
 _SPECIAL = {"lgamma": "gammaln", **{name: name for name in ("erf", "erfc", "gamma", "polygamma")}}
 
 
@@ -13,8 +24,6 @@ def _call(node: Node) -> str:
         return "{np}.where({0}, {1}, _stop_gradient({1}))"
     if node.op in ("besseli", "besselie"):
         order = node.args[0]
-        if order.op != "number" or abs(order.value) > 1 or order.value.denominator > 1:
-            raise lacking("`besseli` of an order other than 0 or 1", "jax")
         return f"{{special}}.i{abs(order.value)}{'e' * (node.op == 'besselie')}({{1}})"
     if node.op in _SPECIAL:
         return f"{{special}}.{_SPECIAL[node.op]}"
@@ -22,6 +31,19 @@ def _call(node: Node) -> str:
     return (
         name.replace("numpy", "{np}") if name.startswith("numpy") and node.op != "logaddexp" else ""
     )
+
+
+def _low_order(node: Node) -> Node:
+    """JAX has I of order 0 and 1. Their derivatives need the next few."""
+    if node.op not in ("besseli", "besselie"):
+        return node
+    order, x = node.args
+    if not is_integer(order) or abs(order.value) > _HIGHEST_ORDER:
+        raise lacking(f"`besseli` of an order other than 0, 1, ..., {_HIGHEST_ORDER}", "jax")
+    if abs(order.value) < 2:
+        return node
+    scaled = scaled_bessel_i(abs(int(order.value)), x)
+    return scaled if node.op == "besselie" else scaled * exp(absolute(x))
 
 
 def _with_safe_branches(root: Node) -> Node:
@@ -68,5 +90,5 @@ JAX = Dialect(
     float="{np}.result_type(1.0)",
     quiet="",
     call=_call,
-    adapt=_with_safe_branches,
+    adapt=lambda root: _with_safe_branches(rewrite(root, _low_order)),
 )

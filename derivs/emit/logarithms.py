@@ -83,6 +83,17 @@ class Logarithms:
             return self._parted(product, u)
         return add_all([*taken, log(rest.node())])
 
+    def of_small_hazard(self, t: Node) -> Node | None:
+        """log(1 − exp(−t)) with t = exp(z), the complementary log-log. It tends to z as t → 0."""
+        if not self.declared.positive(t) or all(f.op != "exp" for f in Monomial.of(t).powers):
+            return None
+        z, edge = self.stable(log(t)), ONE / 20
+        # Past this cap the value and its derivatives are all 0 in floating point.
+        t = exp(build("min", z, 7))
+        low, is_low = build("min", t, edge), where(t < edge, 1, 0)
+        series = -low / 2 + low**2 / 24 - low**4 / 2880 + low**6 / 181440
+        return is_low * (z + series) + (1 - is_low) * build("log1mexp", -build("max", t, edge))
+
     def gamma(self, x: Node) -> tuple[Node, Node]:
         """log|Γ(x)| and the sign of Γ(x)."""
         if self.declared.positive(x):
@@ -91,7 +102,8 @@ class Logarithms:
 
     def exponential_terms(self, total: Node) -> list[Node]:
         """The terms of a sum, if any of them has a factor that grows or falls exponentially."""
-        found, stack = [], [total]
+        found: list[Node] = []
+        stack = [total]
         while stack and len(found) + len(stack) <= 4 * REACH:
             node = stack.pop()
             if node.op == "add":

@@ -16,7 +16,7 @@ _INF, _TINY, _BELOW_ONE = math.inf, math.ulp(0.0), math.nextafter(1, 0)
 _ANY, _POSITIVE, _NOT_NEGATIVE = (-_INF, _INF), (_TINY, _INF), (0.0, _INF)
 _MODERATE = 1e30
 _IMAGES: dict[str, Bounds] = {
-    **dict.fromkeys(("exp", "softplus", "erfcx", "inverse_mills", "mills_excess"), _POSITIVE),
+    **dict.fromkeys(("exp", "softplus", "erfcx", "inverse_mills"), _POSITIVE),
     **dict.fromkeys(("besselk", "besselke"), _POSITIVE),
     **dict.fromkeys(("sqrt", "hypot", "acosh", "logcosh"), _NOT_NEGATIVE),
     **dict.fromkeys(("sigmoid", "Phi"), (_TINY, _BELOW_ONE)),

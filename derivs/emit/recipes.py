@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import reduce
 from itertools import zip_longest
+from math import factorial
 
 from derivs.formula.functions import (
     absolute,
@@ -87,18 +88,43 @@ def _inverse_mills(x: Node) -> Node:
     return where(x < 0, 1, exp(-(x**2) / 2)) / (sqrt(2 * PI) * _normal_tail(x)[1])
 
 
-def _far_excess(t: Node) -> Node:
-    """Laplace's 1/(t + 2/(t + 3/(t + ...))), as a ratio of polynomials in 1/t²."""
+def _fraction(t: Node, first: int, last: int) -> Node:
+    """Laplace's first/(t + (first + 1)/(t + ...)), as a ratio of polynomials in 1/t².
+
+    From 1 on, it is φ/Φ at −t, less t.
+    """
     above, below = [1], [1]
-    for k in range(_DEPTH, 1, -1):
+    for k in range(last, first, -1):
         above, below = below, [b + k * a for b, a in zip_longest(below, [0, *above], fillvalue=0)]
     inverse = 1 / t
-    return inverse * _horner(above, inverse**2) / _horner(below, inverse**2)
+    return first * inverse * _horner(above, inverse**2) / _horner(below, inverse**2)
+
+
+def _mills_slope(x: Node) -> Node:
+    return -mills(x) * where(x < -_FAR, _fraction(-x, 1, _DEPTH), x + mills(x))
+
+
+def _mills_bend(x: Node) -> Node:
+    # This one cancels sooner, so the fraction starts nearer and goes deeper.
+    third = _fraction(-x, 3, 4 * _DEPTH)
+    second = 2 / (third - x)
+    far = mills(x) / (second - x) ** 2 * second * (third - second)
+    return where(x < -Fraction(5, 2), far, mills(x) * ((x + mills(x)) * (x + 2 * mills(x)) - 1))
 
 
 def _erfcx(x: Node) -> Node:
     t = sqrt(2) * x
-    return where(t < _FAR, exp(x**2) * erfc(x), sqrt(2 / PI) / (t + _far_excess(t)))
+    return where(t < _FAR, exp(x**2) * erfc(x), sqrt(2 / PI) / (t + _fraction(t, 1, _DEPTH)))
+
+
+def scaled_bessel_i(order: int, x: Node) -> Node:
+    """exp(−|x|)·I(order, x) from orders 0 and 1. Near 0, where that cancels, by its series."""
+    lower, far = build("besselie", 0, x), build("besselie", 1, x)
+    for k in range(1, order):
+        lower, far = far, lower - 2 * k * far / x
+    series = [Fraction(1, factorial(k) * factorial(k + order)) for k in range(24)]
+    near = (x / 2) ** order * _horner(series, x**2 / 4) * exp(-absolute(x))
+    return where(absolute(x) < 8, near, far)
 
 
 def _logit(x: Node) -> Node:
@@ -116,7 +142,8 @@ RECIPES: dict[str, Callable[..., Node]] = {
     "Phi": lambda x: erfc(-x * sqrt(HALF)) / 2,
     "logPhi": _log_normal_cdf,
     "inverse_mills": _inverse_mills,
-    "mills_excess": lambda x: where(x < -_FAR, _far_excess(-x), x + mills(x)),
+    "mills_slope": _mills_slope,
+    "mills_bend": _mills_bend,
     "erfcx": _erfcx,
     "loggamma": lambda x: where(x >= 0, build("lgamma", x), UNDEFINED),
 }

@@ -23,6 +23,12 @@ class Routine:
     supplied: Mapping[str, str] = field(default_factory=dict)
 
     @property
+    def named_results(self) -> list[tuple[str, Nested]]:
+        if isinstance(self.outputs, Node) or not self.results:
+            return [("out", self.outputs)]
+        return list(zip(self.results, self.outputs, strict=True))
+
+    @property
     def paragraphs(self) -> list[str]:
         return [*self.about, *(f"{name} takes {text}." for name, text in self.supplied.items())]
 

@@ -13,6 +13,7 @@ from derivs.emit.monomials import Monomial
 from derivs.emit.ranges import Ranges
 from derivs.emit.recipes import RECIPES
 from derivs.formula.domain import Interval
+from derivs.formula.floats import exact
 from derivs.formula.functions import (
     FUNCTIONS,
     Phi,
@@ -109,10 +110,13 @@ class Stable:
             node = stack.pop()
             if node in done:
                 continue
-            if pending := [a for a in node.args if a not in done]:
+            # A record of a derivative stands for its formula, and a float for its meaning.
+            is_alias = node.op in ("derivative", "float")
+            args = node.args if not is_alias else node.args[:1] or (exact(node),)
+            if pending := [a for a in args if a not in done]:
                 stack += [node, *reversed(pending)]
                 continue
-            result = with_args(node, [done[a] for a in node.args])
+            result = done[args[0]] if is_alias else with_args(node, [done[a] for a in args])
             if result not in done:
                 # A rule that leads back here finds it settled.
                 done[result] = result
@@ -129,6 +133,8 @@ class Stable:
         match node.op, node.args:
             case (("add" | "sub"), (a, b)):
                 return self._sum(a, b if node.op == "add" else -b)
+            case "div", (_, divisor) if divisor is ZERO:
+                return UNDEFINED
             case (("mul" | "div"), _):
                 return self._product(node)
             case "pow", (base, exponent):
@@ -137,6 +143,8 @@ class Stable:
                 return self.logs.log(u)
             case "log1p", (u,):
                 return self.logs.log(self(1 + u))
+            case "log1mexp", (u,):
+                return self.logs.of_small_hazard(-u)
             case "abs", (u,) if self.always.not_negative(u):
                 return u
             case "sqrt", (u,) if u.op == "pow" and u.args[1] is number(2):
@@ -167,11 +175,11 @@ class Stable:
         if a is -b and UNDEFINED not in (a, b):
             return ZERO
         first, second = Monomial.of(a), Monomial.of(b)
-        for one, base, other in ((a, first, second), (b, second, first)):
-            ratio = other.times(base, -1)
+        for one, base, beside in ((a, first, second), (b, second, first)):
+            ratio = beside.times(base, -1)
             if not ratio.powers and base.powers:
-                return Monomial(base.coefficient + other.coefficient, base.powers).node()
-            if other.holds(base) and (bracket := self._one_plus(ratio)) is not None:
+                return Monomial(base.coefficient + beside.coefficient, base.powers).node()
+            if beside.holds(base) and (bracket := self._one_plus(ratio)) is not None:
                 return one * bracket
         if (gap := _difference(first, second)) is not None:
             return gap
@@ -246,12 +254,14 @@ def _difference(first: Monomial, second: Monomial) -> Node | None:
     if abs(ratio.coefficient) != 1 or sorted(ratio.powers.values()) != [-1, 1]:
         return None
     f, g = sorted(ratio.powers, key=ratio.powers.__getitem__)
-    if f.op != g.op or len(f.args) != 1 or first.powers.get(f) != 1 or second.powers.get(g) != 1:
+    if f.op != g.op or len(f.args) != 1 or min(first.powers.get(f, 0), second.powers.get(g, 0)) < 1:
         return None
     a, b, common = f.args[0], g.args[0], first.times(Monomial.of(f), -1).node()
     if f.op == "exp" and a is -b:
         return common * 2 * build("sinh" if ratio.coefficient < 0 else "cosh", a)
     if ratio.coefficient < 0 and f.op in ("Phi", "sigmoid") and a.op != "min":
+        if a is -b:
+            return common * (tanh(a / 2) if f.op == "sigmoid" else build("erf", a / sqrt(2)))
         # By symmetry, both can be taken in the lower tail, where they keep their digits.
         return common * (build(f.op, build("min", a, -b)) - build(f.op, build("min", b, -a)))
     return None

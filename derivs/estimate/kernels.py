@@ -18,7 +18,8 @@ from weakref import WeakKeyDictionary, proxy
 
 import numpy as np
 
-from derivs.emit.derivation import Derivation, fingerprint, library, routine_names
+from derivs.emit.catalogue import fingerprint, library, own_names, own_routine
+from derivs.emit.derivation import Derivation
 from derivs.emit.python_source import identifiers, module_name, python_module
 from derivs.emit.routine import Routine, flat, together
 from derivs.errors import InputError, at
@@ -136,8 +137,10 @@ class Pieces:
     def own(self, which: str) -> Traced:
         """One of the routines that come with the model."""
         if which not in self._own:
-            name = routine_names(self.model).get(which, which)
-            self._own[which] = self._saved(name) or self._fresh(Derivation(self.model).own(which))
+            name = own_names(self.model).get(which, which)
+            self._own[which] = self._saved(name) or self._fresh(
+                own_routine(Derivation(self.model), which)
+            )
         return self._own[which]
 
     def formulas(self, formula: Any) -> Traced:

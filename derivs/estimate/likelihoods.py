@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from derivs.emit.derivation import LIKELIHOODS, Derivation
+from derivs.emit.catalogue import LIKELIHOODS
+from derivs.emit.derivation import Derivation
 from derivs.emit.routine import flat
 from derivs.errors import InputError, at
 from derivs.estimate.kernels import pieces

@@ -56,7 +56,7 @@ gamma, loggamma, polygamma, erfc = map(_caller, ("gamma", "loggamma", "polygamma
 sigmoid, phi, equal, unequal = map(_caller, ("sigmoid", "phi", "eq", "ne"))
 log1p, expm1, softplus, logaddexp = map(_caller, ("log1p", "expm1", "softplus", "logaddexp"))
 tanh, sech2, Phi, erfcx = map(_caller, ("tanh", "sech2", "Phi", "erfcx"))
-mills, mills_excess = map(_caller, ("inverse_mills", "mills_excess"))
+mills, mills_slope, mills_bend = map(_caller, ("inverse_mills", "mills_slope", "mills_bend"))
 
 
 def _whole(x: Node) -> Node:
@@ -200,7 +200,12 @@ _TABLE = (
     Function("asech", ("arcsech", "arsech"), means=lambda x: acosh(1 / x), sympy="asech"),
     Function("acsch", ("arccsch", "arcsch"), means=lambda x: asinh(1 / x), sympy="acsch"),
     # Logistic.
-    Function("logit", means=lambda x: log(x) - log(1 - x), numpy="scipy.special.logit"),
+    Function(
+        "logit",
+        domain=lambda x: (x > 0) & (x < 1),
+        means=lambda x: log(x) - log(1 - x),
+        numpy="scipy.special.logit",
+    ),
     Function(
         "sigmoid",
         ("expit", "logistic"),
@@ -297,20 +302,18 @@ _TABLE = (
     Function(
         "erfcx",
         means=lambda x: exp(x**2) * erfc(x),
-        slopes=lambda x: (-sqrt(2) * erfcx(x) * mills_excess(-sqrt(2) * x),),
+        slopes=lambda x: (sqrt(2) * erfcx(x) * (mills_slope(-sqrt(2) * x) / mills(-sqrt(2) * x)),),
         numpy="scipy.special.erfcx",
     ),
     Function("logPhi", ("log_ndtr",), means=lambda x: log(Phi(x)), slopes=lambda x: (mills(x),)),
+    Function("inverse_mills", means=lambda x: phi(x) / Phi(x), slopes=lambda x: (mills_slope(x),)),
+    # Its first two derivatives, whose formulas cancel in the left tail.
     Function(
-        "inverse_mills",
-        means=lambda x: phi(x) / Phi(x),
-        slopes=lambda x: (-mills(x) * mills_excess(x),),
+        "mills_slope",
+        means=lambda x: -mills(x) * (x + mills(x)),
+        slopes=lambda x: (mills_bend(x),),
     ),
-    Function(
-        "mills_excess",
-        means=lambda x: x + phi(x) / Phi(x),
-        slopes=lambda x: (1 - mills(x) * mills_excess(x),),
-    ),
+    Function("mills_bend", means=lambda x: -mills_slope(x) * (x + 2 * mills(x)) - mills(x)),
     # Bessel, with the order first.
     Function(
         "besseli",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-FINGERPRINT = "1a66bfbf5e7eae12"  # of the model
+FINGERPRINT = "ecd6a93ef6cac83b"  # of the model
 Values = Any  # a number or an array
 
 
@@ -32,13 +32,14 @@ def piece(
 ) -> Values:
     """p
 
-    where p = height*exp(k*(1 - sqrt(1 + beyond^2))) + guard/(1 + u^2); beyond =
-    left*max(low - u, 0) + right*max(u - high, 0)
+    where p = height*shape + guard*cauchy; shape = exp(k*(1 - root)); cauchy = 1/(1 +
+    u^2); root = sqrt(1 + (left*below + right*above)^2); below = max(low - u, 0);
+    above = max(u - high, 0)
     """
     t0 = left * np.maximum(low - u, 0) + right * np.maximum(u - high, 0)
     t1 = t0**2
     t2 = height * np.exp(-k * (t1 / (1 + np.sqrt(1 + t1))))
-    return t2 + guard / (1 + u**2)
+    return t2 + guard * (1 / (1 + u**2))
 
 
 @_on_floats
@@ -48,13 +49,14 @@ def log_density(
 ) -> Values:
     """ell
 
-    where ell = weight*log(others + p); p = height*exp(k*(1 - sqrt(1 + beyond^2))) +
-    guard/(1 + u^2); beyond = left*max(low - u, 0) + right*max(u - high, 0)
+    where ell = weight*log(others + p); p = height*shape + guard*cauchy; shape =
+    exp(k*(1 - root)); cauchy = 1/(1 + u^2); root = sqrt(1 + (left*below +
+    right*above)^2); below = max(low - u, 0); above = max(u - high, 0)
     """
     t0 = left * np.maximum(low - u, 0) + right * np.maximum(u - high, 0)
     t1 = t0**2
     t2 = height * np.exp(-k * (t1 / (1 + np.sqrt(1 + t1))))
-    return weight * np.log(others + (t2 + guard / (1 + u**2)))
+    return weight * np.log(others + (t2 + guard * (1 / (1 + u**2))))
 
 
 @_on_floats
@@ -62,27 +64,25 @@ def by_u(
     u: Values, others: Values, weight: Values, low: Values, high: Values, left: Values,
     right: Values, k: Values, height: Values, guard: Values,
 ) -> Values:
-    """partial(ell, u)
+    """ell_u
 
-    where ell = weight*log(others + p); p = height*exp(k*(1 - sqrt(1 + beyond^2))) +
-    guard/(1 + u^2); beyond = left*max(low - u, 0) + right*max(u - high, 0)
+    where ell_u = -ell_low - ell_high - 2*guard*share*u*cauchy^2; ell_low =
+    -fall*below*left^2; ell_high = fall*above*right^2; share = weight/(others + p);
+    cauchy = 1/(1 + u^2); fall = ell_height*(height*k)/root; below = max(low - u, 0);
+    above = max(u - high, 0); p = height*shape + guard*cauchy; ell_height =
+    share*shape; root = sqrt(1 + (left*below + right*above)^2); shape = exp(k*(1 -
+    root))
     """
-    t0 = low - u
-    t1 = u - high
-    t2 = left * np.maximum(t0, 0) + right * np.maximum(t1, 0)
-    t3 = t2**2
-    t4 = np.sqrt(1 + t3)
-    t5 = 1 + t4
-    t6 = t3 / t5
-    t7 = np.exp(-k * t6)
-    t8 = 1 + u**2
-    t9 = guard / t8
-    t10 = others + (height * t7 + t9)
-    t11 = -left * np.where(t0 >= 0, 1.0, 0.0)
-    t12 = 2 * t2 * (t11 + right * np.where(t1 >= 0, 1.0, 0.0))
-    t13 = -height * (t7 * (k * (t12 / t5 - t6 / t5 * (t12 / (2 * t4)))))
-    t14 = weight * ((t13 - t9 / t8 * (2 * u)) / t10)
-    return np.where(t10 >= 0, t14, np.nan)
+    t0 = np.maximum(low - u, 0)
+    t1 = np.maximum(u - high, 0)
+    t2 = (left * t0 + right * t1)**2
+    t3 = np.sqrt(1 + t2)
+    t4 = np.exp(-k * (t2 / (1 + t3)))
+    t5 = 1 / (1 + u**2)
+    t6 = weight / (others + (height * t4 + guard * t5))
+    t7 = t6 * t4 * (height * k) / t3
+    t8 = t7 * t0 * left**2 - t7 * t1 * right**2
+    return t8 - 2 * guard * t6 * u * t5**2
 
 
 @_on_floats
@@ -90,22 +90,19 @@ def by_low(
     u: Values, others: Values, weight: Values, low: Values, high: Values, left: Values,
     right: Values, k: Values, height: Values, guard: Values,
 ) -> Values:
-    """partial(ell, low)
+    """ell_low
 
-    where ell = weight*log(others + p); p = height*exp(k*(1 - sqrt(1 + beyond^2))) +
-    guard/(1 + u^2); beyond = left*max(low - u, 0) + right*max(u - high, 0)
+    where ell_low = -fall*below*left^2; fall = ell_height*(height*k)/root; below =
+    max(low - u, 0); ell_height = share*shape; root = sqrt(1 + (left*below +
+    right*above)^2); share = weight/(others + p); shape = exp(k*(1 - root)); above =
+    max(u - high, 0); p = height*shape + guard*cauchy; cauchy = 1/(1 + u^2)
     """
-    t0 = low - u
-    t1 = left * np.maximum(t0, 0) + right * np.maximum(u - high, 0)
-    t2 = t1**2
-    t3 = np.sqrt(1 + t2)
-    t4 = 1 + t3
-    t5 = t2 / t4
-    t6 = np.exp(-k * t5)
-    t7 = others + (height * t6 + guard / (1 + u**2))
-    t8 = 2 * t1 * (left * np.where(t0 >= 0, 1.0, 0.0))
-    t9 = height * (t6 * (k * (t8 / t4 - t5 / t4 * (t8 / (2 * t3))))) / t7
-    return np.where(t7 >= 0, -weight * t9, np.nan)
+    t0 = np.maximum(low - u, 0)
+    t1 = (left * t0 + right * np.maximum(u - high, 0))**2
+    t2 = np.sqrt(1 + t1)
+    t3 = np.exp(-k * (t1 / (1 + t2)))
+    t4 = weight / (others + (height * t3 + guard * (1 / (1 + u**2))))
+    return -t4 * t3 * (height * k) / t2 * t0 * left**2
 
 
 @_on_floats
@@ -113,22 +110,19 @@ def by_high(
     u: Values, others: Values, weight: Values, low: Values, high: Values, left: Values,
     right: Values, k: Values, height: Values, guard: Values,
 ) -> Values:
-    """partial(ell, high)
+    """ell_high
 
-    where ell = weight*log(others + p); p = height*exp(k*(1 - sqrt(1 + beyond^2))) +
-    guard/(1 + u^2); beyond = left*max(low - u, 0) + right*max(u - high, 0)
+    where ell_high = fall*above*right^2; fall = ell_height*(height*k)/root; above =
+    max(u - high, 0); ell_height = share*shape; root = sqrt(1 + (left*below +
+    right*above)^2); share = weight/(others + p); shape = exp(k*(1 - root)); below =
+    max(low - u, 0); p = height*shape + guard*cauchy; cauchy = 1/(1 + u^2)
     """
-    t0 = u - high
-    t1 = left * np.maximum(low - u, 0) + right * np.maximum(t0, 0)
-    t2 = t1**2
-    t3 = np.sqrt(1 + t2)
-    t4 = 1 + t3
-    t5 = t2 / t4
-    t6 = np.exp(-k * t5)
-    t7 = others + (height * t6 + guard / (1 + u**2))
-    t8 = 2 * t1 * (right * np.where(t0 >= 0, 1.0, 0.0))
-    t9 = height * (t6 * (k * (-t8 / t4 + t5 / t4 * (t8 / (2 * t3)))))
-    return np.where(t7 >= 0, -weight * (t9 / t7), np.nan)
+    t0 = np.maximum(u - high, 0)
+    t1 = (left * np.maximum(low - u, 0) + right * t0)**2
+    t2 = np.sqrt(1 + t1)
+    t3 = np.exp(-k * (t1 / (1 + t2)))
+    t4 = weight / (others + (height * t3 + guard * (1 / (1 + u**2))))
+    return t4 * t3 * (height * k) / t2 * t0 * right**2
 
 
 @_on_floats
@@ -136,22 +130,19 @@ def by_left(
     u: Values, others: Values, weight: Values, low: Values, high: Values, left: Values,
     right: Values, k: Values, height: Values, guard: Values,
 ) -> Values:
-    """partial(ell, left)
+    """ell_left
 
-    where ell = weight*log(others + p); p = height*exp(k*(1 - sqrt(1 + beyond^2))) +
-    guard/(1 + u^2); beyond = left*max(low - u, 0) + right*max(u - high, 0)
+    where ell_left = -fall*below*below*left; fall = ell_height*(height*k)/root; below
+    = max(low - u, 0); ell_height = share*shape; root = sqrt(1 + (left*below +
+    right*above)^2); share = weight/(others + p); shape = exp(k*(1 - root)); above =
+    max(u - high, 0); p = height*shape + guard*cauchy; cauchy = 1/(1 + u^2)
     """
     t0 = np.maximum(low - u, 0)
-    t1 = left * t0 + right * np.maximum(u - high, 0)
-    t2 = t1**2
-    t3 = np.sqrt(1 + t2)
-    t4 = 1 + t3
-    t5 = t2 / t4
-    t6 = np.exp(-k * t5)
-    t7 = others + (height * t6 + guard / (1 + u**2))
-    t8 = 2 * t1 * t0
-    t9 = height * (t6 * (k * (t8 / t4 - t5 / t4 * (t8 / (2 * t3))))) / t7
-    return np.where(t7 >= 0, -weight * t9, np.nan)
+    t1 = (left * t0 + right * np.maximum(u - high, 0))**2
+    t2 = np.sqrt(1 + t1)
+    t3 = np.exp(-k * (t1 / (1 + t2)))
+    t4 = weight / (others + (height * t3 + guard * (1 / (1 + u**2))))
+    return -t4 * t3 * (height * k) / t2 * t0 * t0 * left
 
 
 @_on_floats
@@ -159,22 +150,19 @@ def by_right(
     u: Values, others: Values, weight: Values, low: Values, high: Values, left: Values,
     right: Values, k: Values, height: Values, guard: Values,
 ) -> Values:
-    """partial(ell, right)
+    """ell_right
 
-    where ell = weight*log(others + p); p = height*exp(k*(1 - sqrt(1 + beyond^2))) +
-    guard/(1 + u^2); beyond = left*max(low - u, 0) + right*max(u - high, 0)
+    where ell_right = -fall*above*above*right; fall = ell_height*(height*k)/root;
+    above = max(u - high, 0); ell_height = share*shape; root = sqrt(1 + (left*below +
+    right*above)^2); share = weight/(others + p); shape = exp(k*(1 - root)); below =
+    max(low - u, 0); p = height*shape + guard*cauchy; cauchy = 1/(1 + u^2)
     """
     t0 = np.maximum(u - high, 0)
-    t1 = left * np.maximum(low - u, 0) + right * t0
-    t2 = t1**2
-    t3 = np.sqrt(1 + t2)
-    t4 = 1 + t3
-    t5 = t2 / t4
-    t6 = np.exp(-k * t5)
-    t7 = others + (height * t6 + guard / (1 + u**2))
-    t8 = 2 * t1 * t0
-    t9 = height * (t6 * (k * (t8 / t4 - t5 / t4 * (t8 / (2 * t3))))) / t7
-    return np.where(t7 >= 0, -weight * t9, np.nan)
+    t1 = (left * np.maximum(low - u, 0) + right * t0)**2
+    t2 = np.sqrt(1 + t1)
+    t3 = np.exp(-k * (t1 / (1 + t2)))
+    t4 = weight / (others + (height * t3 + guard * (1 / (1 + u**2))))
+    return -t4 * t3 * (height * k) / t2 * t0 * t0 * right
 
 
 @_on_floats
@@ -182,17 +170,19 @@ def by_k(
     u: Values, others: Values, weight: Values, low: Values, high: Values, left: Values,
     right: Values, k: Values, height: Values, guard: Values,
 ) -> Values:
-    """partial(ell, k)
+    """ell_k
 
-    where ell = weight*log(others + p); p = height*exp(k*(1 - sqrt(1 + beyond^2))) +
-    guard/(1 + u^2); beyond = left*max(low - u, 0) + right*max(u - high, 0)
+    where ell_k = ell_height*height*(1 - root); ell_height = share*shape; root =
+    sqrt(1 + (left*below + right*above)^2); share = weight/(others + p); shape =
+    exp(k*(1 - root)); below = max(low - u, 0); above = max(u - high, 0); p =
+    height*shape + guard*cauchy; cauchy = 1/(1 + u^2)
     """
     t0 = left * np.maximum(low - u, 0) + right * np.maximum(u - high, 0)
     t1 = t0**2
     t2 = t1 / (1 + np.sqrt(1 + t1))
     t3 = np.exp(-k * t2)
-    t4 = others + (height * t3 + guard / (1 + u**2))
-    return np.where(t4 >= 0, -weight * (height * (t3 * t2) / t4), np.nan)
+    t4 = weight / (others + (height * t3 + guard * (1 / (1 + u**2))))
+    return -t4 * t3 * height * t2
 
 
 @_on_floats
@@ -200,13 +190,15 @@ def by_height(
     u: Values, others: Values, weight: Values, low: Values, high: Values, left: Values,
     right: Values, k: Values, height: Values, guard: Values,
 ) -> Values:
-    """partial(ell, height)
+    """ell_height
 
-    where ell = weight*log(others + p); p = height*exp(k*(1 - sqrt(1 + beyond^2))) +
-    guard/(1 + u^2); beyond = left*max(low - u, 0) + right*max(u - high, 0)
+    where ell_height = share*shape; share = weight/(others + p); shape = exp(k*(1 -
+    root)); p = height*shape + guard*cauchy; root = sqrt(1 + (left*below +
+    right*above)^2); cauchy = 1/(1 + u^2); below = max(low - u, 0); above = max(u -
+    high, 0)
     """
     t0 = left * np.maximum(low - u, 0) + right * np.maximum(u - high, 0)
     t1 = t0**2
     t2 = np.exp(-k * (t1 / (1 + np.sqrt(1 + t1))))
-    t3 = others + (height * t2 + guard / (1 + u**2))
-    return np.where(t3 >= 0, weight * (t2 / t3), np.nan)
+    t3 = weight / (others + (height * t2 + guard * (1 / (1 + u**2))))
+    return t3 * t2

@@ -164,7 +164,10 @@ def loglik(
     s1: Values, s2: Values, l1: Values, l2: Values, q1: Values, q2: Values,
     logf_s1: Values, logf_s2: Values,
 ) -> Values:
-    """The mean log-likelihood. It is the sources' log-densities less log|jacobian()|.
+    """The mean log-likelihood.
+
+    One sample gives the sum of its sources' log-densities, less
+    log(abs(jacobian())).
 
     logf_s1 takes logf_s1(s1).
 
@@ -188,8 +191,10 @@ def loglik_and_gradient(
     s1: Values, s2: Values, l1: Values, l2: Values, q1: Values, q2: Values,
     logf_s1: Values, logf_s2: Values, score_s2: Values, score_s1: Values,
 ) -> Values:
-    """The mean log-likelihood and its gradient by l1, l2, q1, q2. It is the sources'
-    log-densities less log|jacobian()|.
+    """The mean log-likelihood and its gradient by (l1, l2, q1, q2).
+
+    One sample gives the sum of its sources' log-densities, less
+    log(abs(jacobian())).
 
     logf_s1 takes logf_s1(s1).
 
@@ -245,8 +250,10 @@ def loglik_and_hessian(
     logf_s1: Values, logf_s2: Values, score_s2: Values, score_s1: Values,
     dscore_s2: Values, dscore_s1: Values,
 ) -> Values:
-    """The mean log-likelihood, its gradient and its Hessian by l1, l2, q1, q2. It is
-    the sources' log-densities less log|jacobian()|.
+    """The mean log-likelihood, its gradient and its Hessian by (l1, l2, q1, q2).
+
+    One sample gives the sum of its sources' log-densities, less
+    log(abs(jacobian())).
 
     logf_s1 takes logf_s1(s1).
 
@@ -403,10 +410,10 @@ def loglik_and_hessian(
 def sample_loglik_and_gradient(
     s1: Values, s2: Values, l1: Values, l2: Values, q1: Values, q2: Values,
 ) -> Values:
-    """Each sample's log-likelihood and its gradient by l1, l2, q1, q2. It is the
-    sources' log-densities less log|jacobian()|.
+    """Each sample's log-likelihood and its gradient by (l1, l2, q1, q2).
 
-    Undeclared densities are left out.
+    One sample gives the sum of its sources' log-densities, less
+    log(abs(jacobian())). The densities of s1, s2 are left out.
     """
     t0 = q1 * s1
     t1 = -l1 - t0

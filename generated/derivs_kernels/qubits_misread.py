@@ -148,7 +148,10 @@ def source_rates(r_1: Values, r_2: Values, Delta_I: Values, v: Values) -> Values
 def loglik(
     p_1: Values, p_2: Values, p_3: Values, v: Values, logf_Delta_I: Values,
 ) -> Values:
-    """The mean log-likelihood. It is the sources' log-densities less log|jacobian()|.
+    """The mean log-likelihood.
+
+    One sample gives the sum of its sources' log-densities, less
+    log(abs(jacobian())). The densities of r_1, r_2 are left out.
 
     logf_Delta_I takes logf_Delta_I(Delta_I).
     """
@@ -186,8 +189,10 @@ def loglik_and_gradient(
     p_1: Values, p_2: Values, p_3: Values, v: Values, logf_Delta_I: Values,
     score_Delta_I: Values,
 ) -> Values:
-    """The mean log-likelihood and its gradient by v. It is the sources' log-densities
-    less log|jacobian()|.
+    """The mean log-likelihood and its gradient by (v).
+
+    One sample gives the sum of its sources' log-densities, less
+    log(abs(jacobian())). The densities of r_1, r_2 are left out.
 
     logf_Delta_I takes logf_Delta_I(Delta_I).
 
@@ -243,8 +248,10 @@ def loglik_and_hessian(
     p_1: Values, p_2: Values, p_3: Values, v: Values, logf_Delta_I: Values,
     score_Delta_I: Values, dscore_Delta_I: Values,
 ) -> Values:
-    """The mean log-likelihood, its gradient and its Hessian by v. It is the sources'
-    log-densities less log|jacobian()|.
+    """The mean log-likelihood, its gradient and its Hessian by (v).
+
+    One sample gives the sum of its sources' log-densities, less
+    log(abs(jacobian())). The densities of r_1, r_2 are left out.
 
     logf_Delta_I takes logf_Delta_I(Delta_I).
 
@@ -345,10 +352,10 @@ def loglik_and_hessian(
 def sample_loglik_and_gradient(
     r_1: Values, r_2: Values, Delta_I: Values, v: Values,
 ) -> Values:
-    """Each sample's log-likelihood and its gradient by v. It is the sources'
-    log-densities less log|jacobian()|.
+    """Each sample's log-likelihood and its gradient by (v).
 
-    Undeclared densities are left out.
+    One sample gives the sum of its sources' log-densities, less
+    log(abs(jacobian())). The densities of r_1, r_2, Delta_I are left out.
     """
     t0 = r_1**2
     t1 = 2 * r_2

@@ -1,0 +1,148 @@
+"""A model in, the routines for its log-likelihood and that one's derivatives out."""
+
+from collections.abc import Collection
+
+from derivs.emit import descriptions, gradients
+from derivs.emit.derivation import Derivation
+from derivs.emit.guards import Guards
+from derivs.emit.regrouping import DATA, Kinds, regroup
+from derivs.emit.routine import Nested, Routine, mapped
+from derivs.emit.stable import Stable
+from derivs.formula.functions import absolute, equal, log
+from derivs.formula.graph import (
+    UNDEFINED,
+    ZERO,
+    Node,
+    add_all,
+    all_of,
+    build,
+    is_integer,
+    names,
+    postorder,
+    substitute,
+    symbol,
+    terms,
+    where,
+)
+from derivs.model.calculus import Calculus
+from derivs.model.differentiation import gradient
+from derivs.model.model import Model
+
+_RESULTS = ("value", "gradient", "hessian")
+# What undoes each of these is defined beyond its range.
+_NOT_ONTO = (
+    "sqrt",
+    "asin",
+    "acos",
+    "atan",
+    "atan2",
+    "acosh",
+    "hypot",
+    "abs",
+    "where",
+    "max",
+    "min",
+)
+
+
+def of_each_sample(derivation: Derivation, name: str) -> Routine:
+    """The value and the total gradient, in the sources, with no undeclared density."""
+    model, stable = derivation.model, derivation.stable
+    term = stable(_term(derivation.calculus, ()))
+    slopes = _total(model, stable)(term, list(model.parameters))
+    value = derivation.guarded(term, _term(model.calculus, ()))
+    left_out = [source for source in model.sources if source not in model.densities]
+    return derivation.routine(
+        name,
+        descriptions.of_likelihood(model, "Each sample's log-likelihood", 1, left_out),
+        (value, _only_if(equal(value, value), tuple(slopes), stable)),
+        [*model.sources, *derivation.independent],
+        _RESULTS[:2],
+    )
+
+
+def of_all_samples(derivation: Derivation, name: str, order: int) -> Routine:
+    """The mean and its derivatives up to `order`, in the observations if there is an inverse."""
+    model, parameters = derivation.model, list(derivation.model.parameters)
+    stable = Stable(model.domain.intervals, summed=model.per_sample)
+    guards, kind = Guards(stable, model.per_sample), Kinds(model.per_sample)
+    undeclared = [source for source in model.sources if source not in model.densities]
+    arbitrary = derivation.moved(undeclared)
+    term, written = (
+        substitute(_term(calculus, arbitrary), derivation.sources)
+        for calculus in (derivation.calculus, model.calculus)
+    )
+    term = stable(term)
+    grouped = regroup(term, kind, stable.declared, summing=True)
+    needs = [*guards.needs(written), *guards.relaxed(_support(derivation, stable))]
+    value = guards.applied(build("mean", term), needs, summed=True)
+    value = substitute(value, {build("mean", term): build("mean", grouped)})
+
+    if order and model.sources and not model.inverse:
+        total = _total(model, stable)
+        each = total(term, parameters)
+        rows = gradients.hessian(each, parameters, total, stable) if order == 2 else []
+        slopes, *bends = ([build("mean", entry) for entry in row] for row in (each, *rows))
+    elif order:
+        slopes, bends = gradients.of_mean(grouped, parameters, kind, stable, order == 2)
+    outputs: Nested = value
+    if order:
+        derivatives = (tuple(slopes), tuple(map(tuple, bends)))[:order]
+        is_finite = equal(value - value, 0)
+        outputs = (value, *(_only_if(is_finite, part, stable) for part in derivatives))
+
+    left_out = [source for source in undeclared if source not in arbitrary]
+    return derivation.routine(
+        name,
+        descriptions.of_likelihood(model, "The mean log-likelihood", order, left_out),
+        outputs,
+        [*(model.observations if model.inverse else model.sources), *derivation.independent],
+        _RESULTS[: order + 1],
+    )
+
+
+def _term(calculus: Calculus, arbitrary: Collection[str]) -> Node:
+    """One sample's log-likelihood, with the `arbitrary` densities beside the declared ones."""
+    model = calculus.model
+    if not model.sources:
+        return calculus.sample_loglik
+    sources = [s for s in model.sources if s in model.densities or s in arbitrary]
+    return add_all(map(calculus.log_density, sources)) - log(absolute(calculus.jacobian))
+
+
+def _total(model: Model, stable: Stable) -> gradients.Gradient:
+    if not model.sources:
+        return gradient
+    mixing = [stable(model.mixing[x]) for x in model.observations]
+    return gradients.implicit(mixing, list(model.sources), stable)
+
+
+def _only_if(exists: Node, derivatives: Nested, stable: Stable) -> Nested:
+    return mapped(lambda node: where(exists, stable(node), UNDEFINED), derivatives)
+
+
+def _support(derivation: Derivation, stable: Stable) -> Node:
+    """What must hold, beyond the formula's own needs, for the parameters to explain a sample."""
+    model = derivation.model
+    support = [
+        condition
+        for name, interval in (model.parameters | model.sources).items()
+        for condition in interval.conditions(symbol(name))
+    ]
+    support += [a for a in model.domain.assumptions if not set(names(a)) <= model.data.keys()]
+    for x, mixing in model.mixing.items():
+        # x = √s has the inverse s = x², which also answers for a negative x.
+        if model.inverse and _may_miss_values(mixing, Kinds(model.sources)):
+            again = stable(substitute(mixing, derivation.sources))
+            if (gap := stable(again - symbol(x))) is not ZERO:
+                size = add_all(absolute(part) for _, part in terms(again))
+                support.append(absolute(gap) <= (1 + size) / 10**6)
+    return substitute(all_of(support), derivation.sources)
+
+
+def _may_miss_values(mixing: Node, kind: Kinds) -> bool:
+    return any(
+        node.op in _NOT_ONTO or (node.op == "pow" and not is_integer(node.args[1]))
+        for node in postorder(mixing)
+        if kind(node) & DATA
+    )

@@ -1,0 +1,96 @@
+"""Random formulas and their derivatives, on every target, against ball arithmetic and SymPy."""
+
+import math
+import os
+from functools import cache
+
+import numpy as np
+import pytest
+import sympy
+from emit_targets import TARGETS, run, truth
+from hypothesis import given, settings
+from strategies import KINKED, PARTIAL, SMOOTH, formulas
+
+import derivs
+from derivs.formula.functions import FUNCTIONS
+from derivs.formula.graph import build, symbol
+from derivs.formula.sympy_bridge import to_sympy
+from derivs.formula.text_printer import to_text
+
+# Half of the points lie outside the declared domain of y.
+COLUMNS = {
+    "x": np.array([-2.3, -0.61, 0.37, 1.9, -1.7, -0.23, 0.83, 2.7]),
+    "y": np.array([0.43, 1.3, 0.71, 2.9, -0.53, -1.1, -2.1, -0.19]),
+}
+UNARY = tuple(name for name, function in FUNCTIONS.items() if function.arity == 1)
+
+
+def with_truth(texts):
+    kernels = {f"f{i}": text for i, text in enumerate(texts)}
+    model = derivs.Model(data={"x": "real"}, parameters={"y": "(0, oo)"}, kernels=kernels)
+    return model, {name: truth(model, text, COLUMNS, bits=64) for name, text in kernels.items()}
+
+
+@cache
+def random_case():
+    drawn = []
+
+    @settings(max_examples=int(os.environ.get("N", 40)))
+    @given(formulas(functions=(*SMOOTH, *PARTIAL, *KINKED, "cosh", "Phi", "log", "exp")))
+    def collect(formula):
+        drawn.append(to_text(formula))
+
+    collect()
+    orders = ("{}", "partial({}, x)", "partial({}, x, y)")
+    return with_truth(dict.fromkeys(order.format(f) for f in drawn for order in orders))
+
+
+@cache
+def table_case():
+    x, y = symbol("x"), symbol("y")
+    calls = [build(name, x) for name in UNARY]
+    calls += [build(name, x, y) for name in ("hypot", "atan2", "logaddexp", "beta", "logbeta")]
+    calls += [build("binomial", y, x), build("max", x, y), build("polygamma", 3, x), y**x]
+    return with_truth(order.format(to_text(f)) for f in calls for order in ("{}", "partial({}, x)"))
+
+
+def mismatches(model, exact, results):
+    return [
+        f"{model.kernels[name]} at {x}, {y}: {got}, not {true}"
+        for name, values in results.items()
+        for x, y, got, true in zip(*COLUMNS.values(), values, exact[name], strict=True)
+        if not (
+            true is None
+            or (math.isnan(true) and not math.isfinite(got))
+            or math.isclose(got, true, rel_tol=1e-10, abs_tol=1e-13)
+            or (y < 0 and math.isnan(got))
+        )
+    ]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("case", [random_case, table_case])
+def test_right_or_nan(case, target, tmp_path):
+    model, exact = case()
+    wrong = mismatches(model, exact, run(target, model, COLUMNS, tmp_path))
+    assert not wrong, "\n".join(wrong)
+    assert np.mean([true is None for values in exact.values() for true in values]) < 0.1
+
+
+@pytest.mark.parametrize("target", ["numpy", "native", "c"])
+def test_bessel_functions(target, tmp_path):
+    calls = [f"bessel{kind}({n}, {u})" for kind in "ik" for n in (0, 2.5, 7) for u in ("x", "40*x")]
+    model, exact = with_truth([*calls, *(f"partial(log({call}), x)" for call in calls)])
+    wrong = mismatches(model, exact, run(target, model, COLUMNS, tmp_path))
+    assert not wrong, "\n".join(wrong)
+
+
+@settings(max_examples=15)
+@given(formulas(functions=("exp", "sin", "atan", "tanh"), branches=False, max_leaves=6))
+def test_agrees_with_lambdify(formula):
+    model = derivs.Model(data={"x": "real", "y": "real"})
+    x, y = sympy.symbols("x y")
+    slope = to_sympy(formula).diff(x)
+    got = derivs.kernel(model, f"partial({to_text(formula)}, x)")(**COLUMNS)
+    if np.isfinite(got).all():
+        assert got == pytest.approx(sympy.lambdify([x, y], slope)(*COLUMNS.values()), abs=1e-10)
