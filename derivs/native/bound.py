@@ -4,7 +4,8 @@ What depends on the data alone is computed once: its sums always, and its per-sa
 loading them beats computing them and they fit in memory.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,10 @@ LOAD = 8
 
 class Bound:
     """Call it with a vector of the arguments that `data` does not give, for one of the outputs."""
+
+    # As in `Kernel`, each instance has its own. None refers back to it, so its data go when it does.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[[Any], np.ndarray]
 
     def __init__(
         self,
@@ -56,7 +61,7 @@ class Bound:
         fits = 8 * self.size * len(arrays) <= MEMORY
         # A copy is quicker to read, and stays in step with what was computed ahead.
         self._fixed = {n: _aligned(v) if fits and n in arrays else v for n, v in fixed.items()}
-        self._code = program.compiled(
+        code = program.compiled(
             self._root.args,
             (*self.parameters, *fixed),
             arrays,
@@ -67,29 +72,39 @@ class Bound:
             value.ctypes.data if name in arrays else int(np.float64(value).view(np.uint64))
             for name, value in self._fixed.items()
         ]
-        self._frame = np.array([*words, self.size], np.uint64)
-        self._door = self._code.door if fits else None
-
-    def __call__(self, theta: Any) -> np.ndarray:
-        if self._door and (result := self._door(self._frame, theta)) is not None:
-            return result
-        vector = real_array("theta", theta)
-        if vector.ndim > 1 or vector.size != len(self.parameters):
-            raise InputError(
-                f"theta has shape {vector.shape}, not ({len(self.parameters)},)",
-                f"Give a value for each parameter, in order: {', '.join(self.parameters)}.",
-            )
-        values = vector.astype(float).ravel().tolist()
-        if self._door and (result := self._door(self._frame, np.array(values))) is not None:
-            return result
-        return np.array(self._code.run([*values, *self._fixed.values()], self.size))
+        frame = np.array([*words, self.size], np.uint64)
+        # The door holds the columns, since the frame has only their addresses.
+        door = partial(code.door, extras=("theta", frame, self._fixed))
+        slowly = partial(_by_slabs, code, self._fixed, self.size)
+        checking = partial(_checked, self.parameters, door(slowly) if fits else slowly)
+        self.__call__ = door(checking) if fits else checking
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_code", "_frame", "_door")}
+        return vars(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._start(self._fixed)
+
+
+def parameter_vector(parameters: Sequence[str], theta: Any) -> np.ndarray:
+    vector = real_array("theta", theta)
+    if vector.ndim > 1 or vector.size != len(parameters):
+        raise InputError(
+            f"theta has shape {vector.shape}, not ({len(parameters)},)",
+            f"Give a value for each parameter, in order: {', '.join(parameters)}.",
+        )
+    return vector.astype(float).reshape(-1)
+
+
+def _checked(parameters: Sequence[str], run: Callable[[Any], np.ndarray], theta: Any) -> np.ndarray:
+    return run(parameter_vector(parameters, theta))
+
+
+def _by_slabs(
+    code: program.Program, fixed: dict[str, Any], size: int, theta: np.ndarray
+) -> np.ndarray:
+    return np.array(code.run([*theta.tolist(), *fixed.values()], size))
 
 
 def _worth_keeping(

@@ -1,11 +1,12 @@
 """Compiled functions that Python calls as it calls its built-ins, at a tenth of the cost of ctypes.
 
 A door takes only the arguments that need no care: floats, and contiguous float64 vectors of one
-length. For anything else it returns None, and the caller takes the general way.
+length. For anything else it calls its fallback: another door, or the general way in Python.
 It reads the fields of floats and arrays as C extensions do, which both projects keep stable.
 """
 
 import ctypes
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -15,33 +16,30 @@ import numpy as np
 
 from derivs.formula.graph import Node, symbol
 from derivs.native import threads
-from derivs.native.ir import ONE, Function, Module, integer
+from derivs.native.ir import ONE, ZERO, Function, Module, integer
 from derivs.native.schedule import Schedule, Sweep
 
 _HEADER = object.__basicsize__
 # Of NumPy's PyArrayObject, in words after the header.
 _DATA, _DIMENSIONS, _SHAPE, _STRIDES, _DTYPE = 0, 1, 2, 3, 5
-_FASTCALL = 0x80
+_TUPLE_AND_KEYWORDS = 3
 _NULL = integer(0)
+_NAME = ctypes.c_char_p(b"kernel")
 
 
-class _Method(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
+def builtin(
+    address: int, owner: object, fallback: Callable[..., Any], extras: Sequence[object]
+) -> Callable[..., Any]:
+    """The door at this address as a Python function, which keeps the `owner` of its code alive."""
+    # A PyMethodDef. It is held as bytes, which the garbage collector cannot clear too early.
+    method = struct.pack(
+        "PPiP", ctypes.cast(_NAME, ctypes.c_void_p).value, address, _TUPLE_AND_KEYWORDS, 0
     )
-
-
-def builtin(address: int, owner: object) -> Callable[..., Any]:
-    """The door at this address as a Python function, which keeps `owner` alive."""
-    method = _Method(b"kernel", address, _FASTCALL, None)
     prototype = ctypes.PYFUNCTYPE(
-        ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p
     )
     create = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
-    return create(ctypes.addressof(method), (method, owner), None)
+    return create(method, (*extras, fallback, method, owner), None)
 
 
 class Writer:
@@ -52,20 +50,43 @@ class Writer:
     ) -> None:
         self.plan, self.steps, self.workers = plan, steps, workers
         self.sweeps = [step for step in plan.steps if isinstance(step, Sweep)]
-        self.function = module.define("door", "i64", "i64", "i64*", "i64")
+        self.function = module.define("door", "i64", "i64", "i64", "i64")
+        self.decline = f = module.define("decline", "i64", "i64", "i64", "i64")
+        place = f.binary("sub", f.call_python("PyTuple_Size", f.args[0]), integer(3))
+        fallback = f.call_python("PyTuple_GetItem", f.args[0], place)
+        f.do(f"ret {f.call_python('PyObject_Call', fallback, *f.args[1:])}")
         self.api = self.function.call_python
         self.slots = self.function.allocate("double", len(plan.slots))
 
     def arguments(self, count: int) -> list[str]:
-        f = self.function
-        self.require(f.test("eq", f.args[2], integer(count)))
-        return [f.load(f.args[1], k) for k in range(count)]
+        """Those not given by position are looked up under the names that are the first extras."""
+        f, (extras, values, named) = self.function, self.function.args
+        items, positional = f.allocate("i64", count), self.api("PyTuple_Size", values)
+        before = f.block
+        with f.when(f.test("ne", named, _NULL)):
+            size = self.api("PyDict_Size", named), f.block
+        self.require(
+            f.test("eq", f.binary("add", positional, f.merge(size, (ZERO, before))), integer(count))
+        )
+        with f.loop(ZERO, positional) as k:
+            f.store(self.api("PyTuple_GetItem", values, k), items, k)
+        with f.loop(positional, integer(count)) as k:
+            f.store(
+                item := self.api("PyDict_GetItem", named, self.api("PyTuple_GetItem", extras, k)),
+                items,
+                k,
+            )
+            self.require(f.test("ne", item, _NULL))
+        return [f.load(items, k) for k in range(count)]
+
+    def extra(self, index: int) -> str:
+        return self.api("PyTuple_GetItem", self.function.args[0], integer(index))
 
     def require(self, *conditions: str) -> None:
         f = self.function
-        with f.when(f.binary("xor", reduce(partial(f.binary, "and"), conditions, "i1 1"), "i1 1")):
-            self.api("Py_IncRef", integer(id(None)), returns="void")
-            f.do(f"ret {integer(id(None))}")
+        if conditions:
+            with f.when(f.binary("xor", reduce(partial(f.binary, "and"), conditions), "i1 1")):
+                f.do(f"ret {f.call(self.decline, *f.args)}")
 
     def made(self, item: str, owned: str = _NULL) -> str:
         """A new object. If memory ran out, drop what we own and pass the error on."""
@@ -144,7 +165,10 @@ class Writer:
 
 @dataclass(frozen=True)
 class CallDoor:
-    """door(*arguments) gives a tuple of the outputs, or the only one `bare`."""
+    """door(*arguments) gives a tuple of the outputs, or the only one `bare`.
+
+    Its extras are the names of the arguments.
+    """
 
     bare: bool = False
     spreads: ClassVar = True
@@ -182,20 +206,20 @@ class CallDoor:
 
 @dataclass(frozen=True)
 class VectorDoor:
-    """door(frame, theta) gives a vector of the outputs, which are scalars.
+    """door(theta) gives a vector of the outputs, which are scalars.
 
-    `theta` holds the first `free` arguments. `frame` holds a word for each of the others, its float
-    or the address of its column, and then the count of samples.
+    `theta` holds the first `free` arguments. The extras are its name, and a frame: an array with a
+    word for each other argument, its float or the address of its column, then the count of samples.
     """
 
     free: int
     spreads: ClassVar = False
 
     def write(self, door: Writer, names: Sequence[str]) -> None:
-        plan, args = door.plan, door.arguments(2)
+        plan, args = door.plan, door.arguments(1)
         f, free = door.function, self.free
-        door.require_vectors(args[1:], integer(free))
-        frame, theta = map(door.data, args)
+        door.require_vectors(args, integer(free))
+        frame, theta = door.data(door.extra(1)), door.data(args[0])
         columns: dict[Node | int, str] = {}
         for k, node in enumerate(map(symbol, names)):
             if node in plan.slots:

@@ -1,8 +1,8 @@
 """Graphs as Python functions that run machine code."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from operator import itemgetter
 from typing import Any
 
 from derivs.formula.graph import Node
@@ -22,6 +22,11 @@ class Kernel:
     arrays, for the `target` named (by default, this CPU). `threads` never changes a result.
     """
 
+    # Each instance has its own: a chain of doors that ends at `_general`. A method of the class
+    # would double the cost of a call on floats.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[..., Any]
+
     def __init__(
         self,
         outputs: Node | Sequence[Node],
@@ -32,35 +37,23 @@ class Kernel:
         self._bare = isinstance(outputs, Node)
         self._root = together([outputs] if isinstance(outputs, Node) else outputs)
         self.names, self._machine = tuple(names), program.Machine(target, threads)
-        self._pick: Callable[[dict[str, Any]], tuple[Any, ...]] = (
-            itemgetter(*names) if len(names) > 1 else lambda named: (named[names[0]],)
-        )
-        self._doors: dict[frozenset[str], Callable[..., Any]] = {}
-        self._ways: tuple[Callable[..., Any], ...] = ()
+        self._start()
 
-    def __call__(self, /, *values: Any, **named: Any) -> Any:
-        # Every line here counts: a whole call on floats takes as long as a dozen of them.
-        if named:
-            try:
-                whole = not values and len(named) == len(self.names)
-                values = self._pick(named) if whole else in_order(self.names, values, named)
-            except KeyError:
-                values = in_order(self.names, values, named)
-        for door in self._ways:
-            if (result := door(*values)) is not None:
-                return result
-        return self._general(in_order(self.names, values, {}))
+    def _start(self) -> None:
+        self._programs: dict[frozenset[str], program.Program] = {}
+        self.__call__ = self._general
 
-    def _general(self, values: Sequence[Any]) -> Any:
-        flat, shape = flatten(self.names, values)
+    def _general(self, /, *values: Any, **named: Any) -> Any:
+        """Any call that no door takes. A pattern of arguments gets a door only by passing here."""
+        flat, shape = flatten(self.names, in_order(self.names, values, named))
         arrays = frozenset(n for n, v in zip(self.names, flat, strict=True) if type(v) is not float)
-        code = program.compiled(
-            self._root.args, self.names, arrays, CallDoor(self._bare), self._machine
-        )
-        if arrays not in self._doors:
-            self._doors = self._doors | {arrays: code.door}
-            self._ways = tuple(self._doors.values())
-        results = code.run(flat, math.prod(shape))
+        if arrays not in self._programs:
+            code = program.compiled(
+                self._root.args, self.names, arrays, CallDoor(self._bare), self._machine
+            )
+            self._programs[arrays] = code
+            self.__call__ = code.door(self.__call__, [sys.intern(str(name)) for name in self.names])
+        results = self._programs[arrays].run(flat, math.prod(shape))
         if len(shape) > 1:
             results = [r if isinstance(r, float) else r.reshape(shape) for r in results]
         return results[0] if self._bare else tuple(results)
@@ -70,8 +63,8 @@ class Kernel:
         return Bound(self._root, self.names, data, self._machine)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_pick", "_doors", "_ways")}
+        return {key: value for key, value in vars(self).items() if key != "_programs"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Kernel.__init__(self, state["_root"].args, state["names"])
         vars(self).update(state)
+        self._start()

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,8 @@ class Program:
             write(module, self.plan, names, door, self._workers), module.target
         )
         address = self._engine.get_function_address
-        self.door = doors.builtin(address("door"), self._engine)
+        # From a fallback and extras to a Python function.
+        self.door = partial(doors.builtin, address("door"), self._engine)
         self._steps = [
             (_SWEEP if isinstance(step, Sweep) else _SCALARS)(address(f"step{k}"))
             for k, step in enumerate(self.plan.steps)

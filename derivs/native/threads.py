@@ -16,6 +16,9 @@ from derivs.native.ir import ONE, ZERO, Function, Module, integer
 from derivs.native.vectors import Lanes, exact_sum, where
 
 MOST_PIECES = 32
+# How often a helper looks for a job before it sleeps, and a caller for the end of one before it
+# naps. Each takes some tens of microseconds.
+LOOKS, SPINS = 300, 100_000
 
 # Words of the board. Each helper has a lock to sleep on and a flag that says it does.
 _SHARE, _TAKEN, _NAP, _JOB, _INSIDE, _LOCKS = 0, 1, 2, 8, 16, 24
@@ -111,15 +114,11 @@ def _peek(f: Function, pointer: str) -> str:
     return f.do(f"load atomic i64, {pointer} seq_cst, align 8", "i64")
 
 
-def _patience(f: Function) -> str:
-    """Turns of a waiting loop that take about 100 microseconds."""
-    return integer(4000 if f.module.target.architecture == "x86_64" else 200_000)
-
-
-def _pause(f: Function) -> None:
-    if f.module.target.architecture == "x86_64":
-        f.module.declarations["pause"] = "declare void @llvm.x86.sse2.pause()"
-        f.do("call void @llvm.x86.sse2.pause()")
+def _give_way(f: Function) -> None:
+    """Let another thread have this core, if one wants it."""
+    name = "SwitchToThread" if os.name == "nt" else "sched_yield"
+    f.module.declarations[name] = f"declare i32 @{name}()"
+    f.do(f"call i32 @{name}()", "i32")
 
 
 def _write_work(module: Module) -> Function:
@@ -183,8 +182,7 @@ def _write_wait(module: Module) -> Function:
     with f.loop(ZERO, integer(2**62)) as turn:
         with f.when(f.test("eq", _peek(f, _word(f, _INSIDE)), ZERO)):
             f.do("ret void")
-        _pause(f)
-        with f.when(f.test("sgt", turn, _patience(f))):
+        with f.when(f.test("sgt", turn, integer(SPINS))):
             f.call_python(
                 "PyThread_acquire_lock_timed",
                 f.load(_word(f, _NAP)),
@@ -197,10 +195,10 @@ def _write_wait(module: Module) -> Function:
 
 def _write_serve(module: Module, work: Function) -> None:
     watch = module.define("watch", "i1", "i64")
-    with watch.loop(ZERO, _patience(watch)):
+    with watch.loop(ZERO, integer(LOOKS)):
         with watch.when(watch.test("ne", _peek(watch, _word(watch, _JOB)), ZERO)):
             watch.do(f"ret {watch.call(_write_visit(module, work), *watch.args)}")
-        _pause(watch)
+        _give_way(watch)
     watch.do("ret i1 0")
 
     f = module.define("serve", "void", "i64")
@@ -224,6 +222,8 @@ def _write_visit(module: Module, work: Function) -> Function:
         f.store(invited := f.test("slt", helper, f.load(job, _THREADS)), stay)
         with f.when(invited):
             f.call(work, job, helper)
+            # Every piece is claimed, and the caller may be waiting for this very core.
+            _atomic(f, "xchg", _word(f, _JOB), ZERO)
     _atomic(f, "sub", _word(f, _INSIDE), ONE)
     f.do(f"ret {f.load(stay)}")
     return f
