@@ -109,7 +109,7 @@ class _Printer:
             # A name that also stands outside the sums must look the same in both places.
             sampled.clear()
             indexed = rewrite(root, index)
-        if any(node.op in SUMS and node.value for node in postorder(indexed)):
+        if contains(indexed, "sample"):
             indexed = substitute(indexed, {COUNT: Node("sample", value=(self.count, ""))})
         return indexed
 
@@ -164,12 +164,20 @@ class _Printer:
             case "where", _:
                 return _cases(node)
             case (("sum" | "mean"), (a,)):
-                mean = rf"\frac{{1}}{{{self.count}}} " * (node.op == "mean")
-                sign = rf"{mean}\sum_{{{node.value or 'i'}=1}}^{{{self.count}}} "
-                return [sign, *(self.bracket(a) if _is_open(a) else self.operand(a, _MULTIPLY))]
+                return [
+                    self.sum_sign(node),
+                    *(self.bracket(a) if _is_open(a) else self.operand(a, _MULTIPLY)),
+                ]
             case op, (f, *variables) if op in _DERIVATIVES:
                 return self.derivative(node, f, variables)
         return self.call(node)
+
+    def sum_sign(self, node: Node) -> str:
+        mean = rf"\frac{{1}}{{{self.count}}} " * (node.op == "mean")
+        if not contains(node, "sample") and (not mean or self.count in "nN"):
+            return rf"{mean}\sum "
+        named = [n for n in "nN" if not mean and self.meaning(n) is COUNT]
+        return rf"{mean}\sum_{{{node.value or 'i'}=1}}^{{{[*named, self.count][0]}}} "
 
     def is_power_of_e(self, node: Node) -> bool:
         inside = node.args[0]
@@ -220,14 +228,20 @@ class _Printer:
         return printed
 
     def derivative(self, node: Node, f: Node, variables: list[Node]) -> Pieces:
-        written = f.args[0] if f.op == "mixing" else f
-        as_read = [_unmarked(n) for n in (f, written, *variables)]
-        with suppress(InputError):
-            if by_convention(node.op, as_read[1], as_read[2:], self.scope) != (node.op, as_read[0]):
-                return self.call(node)
+        as_read = [_unmarked(n) for n in (f, *variables)]
+
+        def reads_back(printed: Node) -> bool:
+            with suppress(InputError):
+                read = by_convention(node.op, _unmarked(printed), as_read[1:], self.scope)
+                return read == (node.op, as_read[0])
+            return printed is f
+
+        written = next((n for n in (*f.args[: f.op == "mixing"], f) if reads_back(n)), None)
+        if written is None:
+            return self.call(node)
         sign = r"\partial" if node.op == "partial" else r"\mathrm{d}" if "d" in self.keys else "d"
         gap = " " * (node.op == "partial")
-        if any(v.op != "symbol" for v in as_read[2:]):
+        if any(v.op != "symbol" for v in as_read[1:]):
             variables = variables[::-1]
         below: list[str | Node] = []
         for variable, run in groupby(variables):
@@ -337,5 +351,5 @@ def _between(left: Node, right: Node, opening: str | Node) -> str:
     is_differential = _base(left) is symbol("d")
     if has_digits or is_differential or left.op == "loggamma":
         return r" \cdot "
-    is_name = _base(left).op in ("symbol", "sample")
+    is_name = _base(left).op in ("symbol", "sample", *_DERIVATIVES)
     return r" \, " if is_name and opening in ("(", r"\left(") else " "

@@ -37,10 +37,10 @@ _STYLE = """<style>
 .derivs .formula { display: block; overflow-x: auto; padding: .3em 0; font-size: 1.1em }
 .derivs math { font-family: "Latin Modern Math", "STIX Two Math", "Cambria Math", math;
   padding: .25em 0 }
-.derivs dl { display: grid; grid-template-columns: 6.5em minmax(0, 1fr); gap: .15em 1em;
+.derivs dl { display: grid; grid-template-columns: 7.5em minmax(0, 1fr); gap: .15em 1em;
   align-items: baseline; margin: .3em 0 0 }
 .derivs dt, .derivs dd { margin: 0; padding: 0; width: auto; float: none; font-weight: 400 }
-.derivs code { font-size: .9em; background: none }
+.derivs code { font: .88em ui-monospace, "DejaVu Sans Mono", Consolas, monospace; background: none }
 .derivs footer { margin-top: 2.5em; font-size: .9em }
 </style>"""
 
@@ -112,7 +112,8 @@ def _story(verdict: Verdict) -> Iterator[tuple[str, str]]:
     if found := verdict.diagnosis:
         yield "Cause", f"<b>{_text(found.kind)}</b>: {_prose(found.message)}"
         if found.term is not None:
-            yield "To be added", _formula(found.term, to_text(found.term))
+            label = "Indirect term" if "total" in found.kind else "Term"
+            yield label, _formula(found.term, to_text(found.term))
     if verdict.correction:
         yield "Should be", _formula(verdict.corrected, verdict.correction)
         if verdict.corrected is not None:

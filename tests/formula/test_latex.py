@@ -1,4 +1,5 @@
 """Each LaTeX formula is held against the text formula that a careful reader takes it for."""
+# ruff: noqa: E501
 
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from derivs.formula.graph import factors, terms
 CASES = sorted((Path(__file__).parents[1] / "cases" / "derivatives").glob("*/*.toml"))
 SCALARS = """a b c x y p q mu sigma nu kappa theta omega epsilon lambda_ xi mu_hat alphahat hat_tau
     beta_0 beta_1 beta_2 beta1_hat w_11 w_12 w_21 w_22 x_star y_prime sigma_obs x_max rate Delta_t
-    r1 θ_0 m"""
+    r1 θ_0 m s2"""
 MODEL = derivs.Model(
     parameters=dict.fromkeys(SCALARS.split(), "real"),
     data={"z": "real", "u_1": "real", "u_2": "real"},
@@ -116,6 +117,11 @@ f := x^2 \equiv x x. ~> f = x^2 = x*x
 \displaystyle f &= a \nonumber\\ &\quad + b \label{eq:f} \\ &\overset{(a)}{=} c\,, ~> f = a + b = c
 f = \left(a \right. \\ \left. + b\right) \times \\ \times c ~> f = (a + b)*c
 \underbrace{a + b}_{\text{both}} c + \textcolor{red}{x} ~> (a + b)*c + x
+{\displaystyle f={\frac {1}{x}}{\big (}a+b{\big )}} ~> f = 1/x*(a + b)
+\begin{aligned}[b] f &= x \end{aligned} ~> f = x
+\frac{df}{dx}(x) + \frac{df}{dx}(a - b) ~> total(f, x) + total(f, x)*(a - b)
+\frac{\partial\ell}{\partial\mu}(\mu,\sigma^2) + \ell'(\mu; z) ~> partial(ell, mu) + partial(ell, mu)
+\frac{\partial f}{\partial s^2} + s^4 ~> partial(f, s2) + s2^2
 0 < x \leq y ~> 0 < x <= y
 """)
 
@@ -143,6 +149,18 @@ L(x,y) - L(y,x) ~> two different points
 g^{-1}(x) ~> inverse function
 \Phi^{-1}(x) ~> inverse function
 |a - b|c| - x| ~> two ways
+\cos\theta x ~> can be read as
+\log x y ~> can be read as
+\frac{d}{dx} x \frac{df}{dx} ~> can be read as
+\frac{df}{dx}(0) ~> at that point
+P(x+y) ~> at that point
+P(1-x) - P(x) ~> two different points
+L(x^2, y) ~> at that point
+\ell(\bar z) ~> at that point
+\ell'(z;\mu) ~> which derivative
+x[1] ~> not a function
+f = x \;\;\;\;\; (3) ~> wide space
+\mathbb{1}(x) ~> no condition
 x^23 ~> takes only the `2`
 x^(a+b) ~> takes only the `(`
 x^a^b ~> second `^`

@@ -1,4 +1,4 @@
-"""A bracket after a declared value: a product `p(1-p)`, its variables `\\ell(\\mu)`, or a sample."""
+r"""A bracket after a value: a factor `p(1-p)`, its variables `\ell(\mu)`, or its sample `x(t)`."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from derivs.errors import InputError
-from derivs.formula.graph import Node, is_integer, names, symbol
+from derivs.formula.graph import SUMS, Node, names, number, postorder, symbol
 from derivs.formula.latex import calls, derivatives
-from derivs.formula.latex.tokens import Item, split, walk
+from derivs.formula.latex.layout import BRACKETS
+from derivs.formula.latex.tokens import Item, is_sum, split, walk
 from derivs.formula.latex.vocabulary import ACCENTS, THIN
 from derivs.formula.scope import PER_SAMPLE
 
@@ -17,13 +18,14 @@ if TYPE_CHECKING:
 
 # Before a bracket, these letters are functions to most readers.
 _FUNCTION_LETTERS = ("f", "g", "h", "F", "G", "ell")
+_SEPARATORS = (",", ";", r"\mid")
 
 
 def is_per_sample(p: Parser, name: str) -> bool:
     if name not in p.scope.roles:
         return False
-    held = _variables(p, name)
-    return held is None or any(p.scope.roles.get(x) in PER_SAMPLE for x in held)
+    meaning = _meaning(p, name)
+    return meaning is None or any(p.scope.roles.get(x) in PER_SAMPLE for x in names(meaning))
 
 
 def sample_index(p: Parser, name: str) -> bool:
@@ -40,119 +42,128 @@ def sample_index(p: Parser, name: str) -> bool:
 
 def quantity(p: Parser, name: str, scripts: Scripts) -> Node:
     """A declared value, with the variables that are listed after it, its primes and its power."""
-    node, blamed = symbol(name), p.blamed
-    order = scripts.primes
+    node, blamed, order = symbol(name), p.blamed, scripts.primes
     if (raised := calls.raised_order(p, scripts)) is not None:
         order, scripts = order + raised, replace(scripts, above=None)
-    listed = _listed(p, name, is_call=order > 0, is_raised=scripts.above is not None)
+    if order and p.scope.roles[name] != "definition":
+        raise InputError(
+            f"`{name}` is a variable, so this is not a derivative of it",
+            f"For another quantity, declare a name such as `{name}_prime` or `{name}_{order}`.",
+        )
+    listed = []
+    if _touches_bracket(p) and (order or _lists_variables(p, name, scripts)):
+        listed = _take_variables(p, name, _meaning(p, name))
     p.blamed = blamed
     if order:
-        if p.scope.roles[name] != "definition":
-            raise InputError(
-                f"`{name}` is a variable, so this is not a derivative of it",
-                f"For another quantity, declare a name such as `{name}_prime` or `{name}_{order}`.",
-            )
-        node = derivatives.primed(p, node, listed or p.variables(node), order)
+        # In `\ell'(\theta; x)` the data are only along for the ride.
+        by = listed[:1] + [n for n in listed[1:] if p.scope.roles.get(n.value) != "data"]
+        node = derivatives.primed(p, node, by, order)
     if listed and scripts.above:
         calls.refuse_inverse(p.value(scripts.above), name)
-    node = p.scripted(node, replace(scripts, primes=0))
-    return p.scripted(node)
+    return p.scripted(p.scripted(node, replace(scripts, primes=0)))
 
 
-def _variables(p: Parser, name: str) -> list[str] | None:
-    """What `name` depends on. Unknown for the left side of its own definition."""
+def after_derivative(p: Parser, f: Node, variables: list[Node]) -> None:
+    r"""Take the `(x)` of `\frac{df}{dx}(x)`, which is no factor."""
+    if not _touches_bracket(p):
+        return
+    inside = p.peek().args[0]
+    if len(split(inside, *_SEPARATORS)) == 1 and not _is_name(inside):
+        is_long = any(item.text in (r"\frac", *BRACKETS) for item in inside)
+        if is_long or is_sum(inside) or p.peek(1).text == "^":
+            return
+    name = f.value if f.op == "symbol" else p.show(f).strip("`")
+    _take_variables(p, name, Node("equation", tuple(map(p.scope.meaning, names(f, *variables)))))
+
+
+def _touches_bracket(p: Parser) -> bool:
+    bracket = p.peek()
+    if bracket.text not in ("(", "[") or not bracket.args[0]:
+        return False
+    return bracket.gap < THIN or any(item.text in _SEPARATORS for item in bracket.args[0])
+
+
+def _meaning(p: Parser, name: str) -> Node | None:
+    """A name in variables alone. It has no meaning yet on the left of its own definition."""
     try:
-        return names(p.scope.meaning(name))
+        return p.scope.meaning(name)
     except InputError:
-        if not any(item is p.blamed or item.start == p.blamed.start for item in _left_side(p)):
+        left, *others = split(p.top, "=")
+        if not (others and any(item.start == p.blamed.start for item in walk(left))):
             raise
         return None
 
 
-def _left_side(p: Parser) -> list[Item]:
-    sides = split(p.top, "=")
-    return list(walk(sides[0])) if len(sides) > 1 else []
-
-
 def _is_name(items: list[Item]) -> bool:
-    return (
-        bool(items)
-        and (items[0].is_letter or items[0].text in ACCENTS)
-        and all(item.text == "_" for item in items[1:])
-    )
+    first, *scripts = items
+    return (first.is_letter or first.text in ACCENTS) and all(s.text == "_" for s in scripts)
 
 
-def _listed(p: Parser, name: str, is_call: bool, is_raised: bool) -> list[str]:
-    """Take the variables that follow `name` in brackets; those before a `;` or `|` are returned."""
-    bracket, role = p.peek(), p.scope.roles[name]
-    if bracket.text not in ("(", "["):
-        return []
-    inside = bracket.args[0]
-    entries = split(inside, ",", ";", r"\mid")
-    if len(entries) == 1 and not is_call:
-        if bracket.gap >= THIN or not inside:
-            return []
-        # With a power of its own, the bracket is needed in a product too.
-        if not _is_name(inside):
-            if role == "definition" and not (is_raised and name not in p.names.arguments):
-                _refuse_evaluation(p, name, inside)
-            return []
-    held = _variables(p, name)
-    if held == [] and len(entries) == 1 and not is_call:
-        return []
-    if role not in ("definition", "source", "observation"):
-        if len(entries) == 1 and name in calls.LETTER_FUNCTIONS:
+def _lists_variables(p: Parser, name: str, scripts: Scripts) -> bool:
+    """Whether the bracket lists variables, or is a factor. Where it could be a point, refuse."""
+    inside = p.peek().args[0]
+    is_independent = p.scope.roles[name] in ("parameter", "data", "argument")
+    if len(split(inside, *_SEPARATORS)) > 1:
+        return True
+    if is_independent and name in calls.LETTER_FUNCTIONS:
+        if not is_sum(inside):
             p.note(f"`{name}` is declared as a value, so the bracket after it is a factor.")
-            return []
-        raise _not_a_function(p, name)
-    p.take()
-    given = p.loosely(entries)
-    p.blamed = bracket
-    for node, entry in zip(given, entries, strict=True):
-        is_square = node.op == "pow" and is_integer(node.args[1]) and len(entries) > 1
-        if not (node.op == "symbol" or (is_square and _is_name(entry[:-1]))):
-            raise _not_a_function(p, name)
-    if held is not None and role == "definition":
-        found = [set(p.variables(node)) for node in given]
-        moved = any(p.scope.roles.get(x) in ("source", "observation") for x in held)
-        if not moved and not all(own <= set(held) for own in found):
-            stray = next(x for node in given for x in p.variables(node) if x not in held)
-            raise InputError(
-                f"`{name}` is not defined in terms of `{stray}`", _as_function(name, held)
-            )
-    spelled = [p.show(node) for node in given]
-    earlier = p.names.arguments.setdefault(name, spelled)
-    if earlier[: len(spelled)] != spelled[: len(earlier)]:
-        raise InputError(f"`{name}` stands at two different points", _as_function(name, held or []))
-    p.note(f"`{name}` with its variables in brackets is read as `{name}` itself.")
-    leading = len(split(split(inside, ";", r"\mid")[0], ","))
-    return names(*given[:leading])
-
-
-def _refuse_evaluation(p: Parser, name: str, inside: list[Item]) -> None:
-    """`f(0)` and `f(x + h)` may be values of `f`; `p(1 - p)` is a product."""
-    is_sum = any(item.text in ("+", "-") for item in inside[1:])
-    if is_sum and name not in _FUNCTION_LETTERS and name not in p.names.arguments:
-        return
-    held = _variables(p, name)
-    if not held or p.scope.meaning(name).op == "symbol":
-        return
+        return False
+    meaning = _meaning(p, name)
+    if meaning is not None and not names(meaning):
+        return False
+    if _is_name(inside) or (len(inside) == 1 and inside[0].is_number):
+        return True
+    if meaning is None or meaning.op == "symbol" or scripts.above is not None:
+        return False
+    if any(item.word == name for item in inside):
+        return False
+    held = names(meaning)
+    is_shift = len(held) == 1 and inside[0].word == held[0]
+    if is_sum(inside) and not (is_shift or name in (*_FUNCTION_LETTERS, *p.names.arguments)):
+        p.names.multiplied.add(name)
+        return False
     argument = p.value(inside)
-    if name in names(argument) or (is_sum and not set(p.variables(argument)) & set(held)):
-        return
+    if name in names(argument) or (is_sum(inside) and not {*p.variables(argument)} & {*held}):
+        return False
     p.blamed = p.peek()
     raise InputError(
         f"this can be read as `{name}` times {p.show(argument)}, or as `{name}` at that point",
-        f"For the product, write `\\cdot` before the bracket. {_as_function(name, held)}",
+        _remedy(name, held),
     )
 
 
-def _as_function(name: str, held: list[str]) -> str:
-    return f'For its value at another point, define it as "{name}({", ".join(held) or "u"})".'
+def _take_variables(p: Parser, name: str, meaning: Node | None) -> list[Node]:
+    """Take a bracket that only says what a quantity depends on."""
+    bracket, roles = p.take(), p.scope.roles
+    held = [] if meaning is None else names(meaning)
+    if roles.get(name) in ("parameter", "data", "argument"):
+        raise InputError(f"`{name}` is declared as a value, not a function", _remedy(name, []))
+    given = p.loosely(split(bracket.args[0], *_SEPARATORS))
+    p.blamed = bracket
+    # Sources move with every variable, whether or not it is written in their formulas.
+    is_moved = any(roles.get(x) in ("source", "observation") for x in held)
+    parts = set() if meaning is None else set(postorder(meaning))
+    for node in given:
+        is_variance = node.op == "pow" and node.args[1] is number(2) and len(given) > 1
+        is_variance = is_variance and str(node.args[0].value).startswith(("sigma", "tau", "σ"))
+        base = node.args[0] if is_variance else node
+        if base.op != "symbol" or given.count(node) > 1:
+            cause = f"this can be read as a factor, or as `{name}` at that point"
+            raise InputError(cause, _remedy(name, held))
+        value = p.scope.meaning(base.value)
+        is_held = value in parts and value.op not in SUMS
+        if meaning is not None and not (is_held or (is_moved and value.op == "symbol")):
+            cause = f"`{name}` is not defined in terms of `{base.value}`"
+            raise InputError(cause, _remedy(name, held))
+    earlier = p.names.arguments.setdefault(name, given)
+    if (len(earlier) == len(given) and earlier != given) or name in p.names.multiplied:
+        raise InputError(f"`{name}` seems to stand at two different points", _remedy(name, held))
+    return given
 
 
-def _not_a_function(p: Parser, name: str) -> InputError:
-    return InputError(
-        f"`{name}` is declared as a value, not a function",
-        f"For a product, write `\\cdot` before the bracket. {_as_function(name, [])}",
+def _remedy(name: str, held: list[str]) -> str:
+    return (
+        r"For a product, write `\cdot` before the bracket. For a value at another point, "
+        f'define a function: "{name if name.isidentifier() else "f"}({", ".join(held) or "u"})".'
     )

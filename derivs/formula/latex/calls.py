@@ -14,7 +14,7 @@ from derivs.formula.latex import derivatives
 from derivs.formula.latex.layout import BRACKETS
 from derivs.formula.latex.names import Head
 from derivs.formula.latex.tokens import Item, split
-from derivs.formula.latex.vocabulary import ACCENTS, LETTER_NAMES, THIN, UPRIGHT
+from derivs.formula.latex.vocabulary import ACCENTS, LETTER_NAMES, THIN, TOUCHING, UPRIGHT
 from derivs.formula.scope import Scope
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ LETTER_FUNCTIONS = {
     **{"beta": "beta", "Beta": "beta", "I": "besseli", "K": "besselk"},
 }
 _LOGS = ("log", "ln")
+_ANGLES = ("theta", "vartheta", "phi", "varphi", "psi", "Delta", "Theta", "θ", "φ")
 _INVERSES = {"logit": "sigmoid", "sigmoid": "logit"} | {
     name + h: f"a{name}{h}"
     for name in ("sin", "cos", "tan", "cot", "sec", "csc")
@@ -163,26 +164,34 @@ def _bare(p: Parser, name: str, scripts: Scripts) -> Node:
         exponent = p.value(item.args[0])
         raise p.ambiguous(item, of(base**exponent), of(base) ** exponent)
     argument = p.factor()
-    plain = _is_plain(first, argument) and not first.braced
-    while p.at_factor() and not _ends_before(p, name, argument, plain):
-        item = p.peek()
+    plain, seen = _is_plain(first, argument) and not first.braced, set(names(argument))
+    while p.at_factor() and not _ends_before(p, name, argument, plain, bool(seen)):
+        item, joins = p.peek(), plain and (not seen or _joins(p.peek(-1), p.peek(), argument))
         after = p.next_factor(argument)[2]
-        repeats = set(names(after)) & set(names(argument))
-        if not (plain and _is_plain(item, after)) or item.gap >= THIN or item.is_number or repeats:
+        is_new = not item.is_number and seen.isdisjoint(names(after))
+        if not (joins and is_new and _is_plain(item, after)) or item.gap >= THIN:
             raise p.ambiguous(item, of(argument * after), of(argument) * after)
-        if names(argument):
+        if seen:
             p.note(f"The product after `{name}` is read as its argument.")
         argument *= after
+        seen |= set(names(after))
     if p.peek().text == "/" and p.peek(1).word not in OPERATORS and not derivatives.in_slash(p):
         item, after = p.take(), p.factor()
         raise p.ambiguous(item, of(argument / after), of(argument) / after)
     return of(argument)
 
 
-def _ends_before(p: Parser, name: str, argument: Node, plain: bool) -> bool:
+def _joins(before: Item, item: Item, argument: Node) -> bool:
+    r"""`\sin\omega t` and `\log xy` have one reading; `\cos\theta v` and `\log x y` have two."""
+    is_angle = str(argument.value).startswith(_ANGLES)
+    is_tight = item.gap == TOUCHING or before.text.startswith("\\") or before.text == "_"
+    return is_tight and not is_angle and item.text not in ACCENTS
+
+
+def _ends_before(p: Parser, name: str, argument: Node, plain: bool, has_name: bool) -> bool:
     r"""Whether the next factor is surely outside. `\log 2 \cosh x` is often log(2 cosh x)."""
     item, is_log = p.peek(), name in _LOGS
-    is_apart = item.gap >= THIN and bool(names(argument))
+    is_apart = item.gap >= THIN and has_name
     if derivatives.is_next(p):
         return True
     if item.text in (r"\sum", r"\prod"):
@@ -191,6 +200,6 @@ def _ends_before(p: Parser, name: str, argument: Node, plain: bool) -> bool:
         return not is_log or item.word in _LOGS or is_apart
     is_name = item.is_letter or item.is_number or item.text in ACCENTS
     is_exponential = item.text == "e" and p.peek(1).text == "^" and "e" not in p.scope.roles
-    if is_exponential and not is_log and names(argument):
+    if is_exponential and not is_log and has_name:
         return True
     return is_apart and (is_exponential or not (plain and is_name))

@@ -9,8 +9,9 @@ from derivs.errors import InputError, LimitError
 from derivs.formula import builtins
 from derivs.formula.builtins import operation
 from derivs.formula.graph import Node, contains, is_integer, names, symbol
+from derivs.formula.latex import arguments
 from derivs.formula.latex.layout import BRACKETS, OPERATORS
-from derivs.formula.latex.tokens import Item, split
+from derivs.formula.latex.tokens import Item
 from derivs.formula.latex.vocabulary import THIN, UPRIGHT
 from derivs.formula.scope import MAX_ORDER, Scope
 
@@ -57,19 +58,21 @@ def read(p: Parser) -> Node | None:
     kind, variables = _KINDS[sign.text], _variables(p, printed.below, sign, order)
     if not top:
         return _operator(p, kind, variables, reaches=True)
-    node = _derivative(p, kind, p.within(top, p.term), variables)
+    f = p.within(top, p.term)
+    arguments.after_derivative(p, f, variables)
+    node = _derivative(p, kind, f, variables)
     return p.scripted(node) if printed.length == 1 else node
 
 
-def primed(p: Parser, node: Node, variables: list[str], order: int) -> Node:
-    """A prime differentiates by the one variable that there is."""
-    has_sources = "source" in p.scope.roles.values()
-    if len(variables) != 1 or (has_sources and p.scope.roles.get(variables[0]) != "source"):
+def primed(p: Parser, node: Node, listed: list[Node], order: int) -> Node:
+    """A prime differentiates by the one variable that is listed, or else that there is."""
+    by, roles = listed or [symbol(x) for x in p.variables(node)], p.scope.roles
+    if len(by) != 1 or ("source" in roles.values() and roles.get(by[0].value) != "source"):
         raise InputError(
             "a prime does not say which derivative this is",
             r"Write `\frac{\partial}{\partial x}` or `\frac{d}{dx}`, with its variable.",
         )
-    return builtins.apply("partial", [node, *[symbol(variables[0])] * _limited(order)], Scope())
+    return builtins.apply("partial", [node, *by * _limited(order)], Scope())
 
 
 def _subscripted(p: Parser) -> bool:
@@ -144,9 +147,13 @@ def _order(p: Parser, script: list[Item]) -> int:
 
 def _variables(p: Parser, below: list[Item], sign: Item, order: int) -> list[Node]:
     r"""The order on top tells whether `\partial\sigma^2` is twice by σ or once by σ²."""
-    signs = [text for text, kind in _KINDS.items() if kind == _KINDS[sign.text]]
-    entries, counts = split(below, *signs)[1:], []
-    bases = []
+    entries: list[list[Item]] = []
+    for item in below:
+        if _KINDS.get(item.text) == _KINDS[sign.text] and entries[-1:] != [[]]:
+            entries.append([])
+        else:
+            entries[-1].append(item)
+    bases, counts = [], []
     for entry in entries:
         power = next((i for i in (*entry[:1], *entry[-2:][::-1]) if i.text == "^"), None)
         if power and not (len(power.args[0]) == 1 and power.args[0][0].is_number):
@@ -199,24 +206,28 @@ def _operator(p: Parser, kind: str, variables: list[Node], reaches: bool) -> Nod
     def moves(node: Node) -> bool:
         return contains(node, "jacobian", "loglik", "call") or bool(moving & {*p.variables(node)})
 
-    reaches = reaches and p.peek().text not in BRACKETS
+    is_closed = p.peek().text in BRACKETS
+    is_log = p.peek().word in ("log", "ln")
     operand = operation("neg", p.factor()) if p.signs() else p.factor()
+    has_moved = moves(operand)
     while p.in_term():
         item, mark = p.peek(), p.at
         p.accept("*")
         is_another, p.at = is_next(p), mark
-        if is_another and moves(operand):
+        # `\partial_x f\,\partial_x g` is a product, but `\partial_x x\,\partial_x g` often is not.
+        is_whole = (is_closed or is_log or not reaches) and operand not in variables
+        if is_another and has_moved and is_whole:
             break
         op, _, after = p.next_factor(operand)
-        whole = operation(op, operand, after)
-        if moves(operand) and not moves(after) and not p.in_term():
+        if has_moved and not p.in_term() and not moves(after):
             return operation(op, _derivative(p, kind, operand, variables), after)
-        if moves(operand) and moves(after):
-            short = operation(op, _derivative(p, kind, operand, variables), after)
-            if not reaches or item.gap >= THIN or item.text == "*":
-                raise p.ambiguous(item, _derivative(p, kind, whole, variables), short)
+        if has_moved and moves(after):
+            if is_closed or is_another or not reaches or item.gap >= THIN or item.text == "*":
+                whole = _derivative(p, kind, operation(op, operand, after), variables)
+                short = operation(op, _derivative(p, kind, operand, variables), after)
+                raise p.ambiguous(item, whole, short)
             p.note("A derivative before a product is read as acting on all of it.")
-        operand = whole
+        operand, has_moved = operation(op, operand, after), has_moved or moves(after)
     return _derivative(p, kind, operand, variables)
 
 
@@ -225,12 +236,12 @@ def _derivative(p: Parser, kind: str, f: Node, variables: list[Node]) -> Node:
     printed = "`\\partial`" if kind == "partial" else "`d`"
     if read_f is not f:
         p.note(
-            f"{printed} of the observation `{f.value}` is read as the partial derivative of its "
+            f"{printed} of a bare observation is read as the partial derivative of its "
             "mixing formula."
         )
     elif read_kind != kind:
         p.note(
-            f"{printed} of the source `{f.value}` is read as its total derivative, with the "
+            f"{printed} of a bare source is read as its total derivative, with the "
             "observations held fixed."
         )
     return builtins.apply(read_kind, [read_f, *variables], Scope())

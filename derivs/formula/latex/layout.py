@@ -35,8 +35,9 @@ def too_deep() -> LimitError:
 
 
 def arrange(tokens: list[Item]) -> list[Item]:
-    items = _Builder(tokens).sequence(None, "")
-    return without_punctuation(items)
+    items = without_punctuation(_Builder(tokens).sequence(None, ""))
+    is_group = len(items) == 1 and items[0].text == "{"
+    return without_punctuation(items[0].args[0]) if is_group else items
 
 
 def without_punctuation(items: list[Item]) -> list[Item]:
@@ -88,7 +89,7 @@ class _Builder:
 
     def items(self, token: Item, font: str, after: str = "") -> list[Item]:
         self.depth += 1
-        if self.depth > 2 * MAX_NESTING:
+        if self.depth > 2 * MAX_NESTING + 1:
             raise too_deep()
         token.font = font
         found = self._items(token, font, after)

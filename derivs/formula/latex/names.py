@@ -1,4 +1,4 @@
-"""Matching a printed name, such as `\\hat{\\beta}_{1}`, with a declared one, such as `beta1_hat`."""
+r"""Printed names, such as `\hat{\beta}_{1}`, and declared ones, such as `beta1_hat`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from derivs.errors import InputError
+from derivs.formula.builtins import CALLABLE
+from derivs.formula.graph import Node
 from derivs.formula.latex.vocabulary import ACCENTS, LETTER_NAMES, UPRIGHT, plain_letter
 from derivs.formula.scope import Scope
 
@@ -35,10 +37,11 @@ class Names:
     """The declared names, and how one formula has printed them so far."""
 
     def __init__(self, scope: Scope) -> None:
-        self.by_key = _by_key((*scope.roles, *scope.functions))
-        self.longest = max(map(len, self.by_key), default=0)
+        self.by_key, self.prefixes = _index((*scope.roles, *scope.functions))
         self.faces: dict[str, tuple[object, ...]] = {}
-        self.arguments: dict[str, list[str]] = {}
+        # The variables listed after a name, and the names whose bracket was taken for a factor.
+        self.arguments: dict[str, list[Node]] = {}
+        self.multiplied: set[str] = set()
 
     def find(self, head: Head, parts: Sequence[str] = ()) -> str | None:
         for words in _spellings(head, parts):
@@ -66,11 +69,12 @@ class Names:
 
 
 @lru_cache(maxsize=8)
-def _by_key(names: tuple[str, ...]) -> dict[str, list[str]]:
+def _index(names: tuple[str, ...]) -> tuple[dict[str, list[str]], set[str]]:
+    """The names by their keys, and every start of a key or of a function's name."""
     table: dict[str, list[str]] = {}
     for name in names:
         table.setdefault(key(name), []).append(name)
-    return table
+    return table, {word[:n] for word in (*table, *CALLABLE) for n in range(1, 40)}
 
 
 @lru_cache(maxsize=4096)

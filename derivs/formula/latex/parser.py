@@ -25,7 +25,7 @@ from derivs.formula.graph import (
 from derivs.formula.latex import derivatives, quantities, sums
 from derivs.formula.latex.layout import BRACKETS, RELATIONS, ROW, too_deep, without_punctuation
 from derivs.formula.latex.names import Names
-from derivs.formula.latex.tokens import Item, split
+from derivs.formula.latex.tokens import Item, is_sum, split
 from derivs.formula.latex.vocabulary import REFUSED, TOUCHING, WIDE
 from derivs.formula.scope import MAX_NESTING, Scope
 from derivs.formula.text import read_number
@@ -263,6 +263,8 @@ class Parser:
         if not (item.args or item.is_number) or item.text in ("^", "_"):
             raise self.unexpected()
         self.take()
+        if item.is_number and item.font == "bb":
+            raise InputError("this indicator has no condition", r"Write `\mathbb{1}_{x > 0}`.")
         if item.is_number:
             return read_number(item.text)
         if item.text in BRACKETS:
@@ -296,10 +298,11 @@ class Parser:
         node = self.value(inside)
         bases = [item for item in inside if item.text not in ("^", "_", "'")]
         is_call = node.op != "mul" and len(bases) == 2 and bases[1].text in BRACKETS
-        is_sum = any(item.text in ("+", "-") for item in inside[1:])
         is_term = before in ("", "+", *RELATIONS) and after in _ENDS_A_TERM
         is_one = len(bases) == 1 or (is_call and bases[0].text != "-")
-        if (is_sum and not is_term) or (not is_one and (after in ("^", "!") or before == "/")):
+        if (is_sum(inside) and not is_term) or (
+            not is_one and (after in ("^", "!") or before == "/")
+        ):
             self.blamed = group
             raise InputError(
                 "braces do not print, so the page shows another formula than they group",
@@ -328,7 +331,7 @@ class Parser:
                 raise _no_subscript()
             node = operation("max", node, ZERO)
         if scripts.primes:
-            node = derivatives.primed(self, node, self.variables(node), scripts.primes)
+            node = derivatives.primed(self, node, [], scripts.primes)
         if scripts.above is None:
             return node
         if [item.text for item in scripts.above] == ["+"]:

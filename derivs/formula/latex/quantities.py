@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from derivs.formula.latex.parser import Parser, Scripts
 
 _SIGNS = {"*": "star", "⋆": "star", "+": "plus", "-": "minus", "'": "prime", r"\infty": "inf"}
-_LONGEST_FUNCTION = max(map(len, builtins.CALLABLE))
 
 
 def read(p: Parser) -> Node | None:
@@ -56,6 +55,8 @@ def read(p: Parser) -> Node | None:
         return arguments.quantity(p, name, scripts)
     if (builtin := _builtin(p, head, parts, scripts)) is not None:
         return builtin
+    if (variance := _variance(p, head, parts, scripts)) is not None:
+        return variance
     if head.marks == ("bar",) and (name := p.names.find(replace(head, marks=()), parts)):
         return p.scripted(_mean_of(p, symbol(name)), replace(scripts, below=None))
     raise _unknown(p, first, head, parts)
@@ -82,12 +83,12 @@ def _whole_word(p: Parser, head: Head) -> Head:
         if found and found[1] is None and not head.marks:
             p.take()
             return replace(found[0], base=f"{head.base}_{found[0].base}")
-    run = [first]
-    while len(run) < max(p.names.longest, _LONGEST_FUNCTION) and len(first.text) == 1:
+    run, word = [first], first.text
+    while len(first.text) == 1 and not first.braced:
         item = p.peek(len(run) - 1)
-        if not item.text.isalnum() or item.gap != TOUCHING or item.font != first.font:
-            break
-        if item.braced or first.braced:
+        word += item.text
+        touches = item.text.isalnum() and item.gap == TOUCHING and not item.braced
+        if not touches or item.font != first.font or word not in p.names.prefixes:
             break
         run.append(item)
     for length in range(len(run), 1, -1):
@@ -182,6 +183,18 @@ def _builtin(p: Parser, head: Head, parts: list[str], scripts: Scripts) -> Node 
     return None
 
 
+def _variance(p: Parser, head: Head, parts: list[str], scripts: Scripts) -> Node | None:
+    r"""`\sigma^4`, where the model has no `sigma` but has `sigma2`."""
+    if scripts.primes or not scripts.above or p.names.find(head, [*parts, "1"]):
+        return None
+    options = ([*parts, "2"], ["2", *parts], [*parts, "sq"], ["sq", *parts])
+    name = next(filter(None, (p.names.find(head, words) for words in options)), None)
+    if name not in p.scope.roles or not is_integer(half := p.value(scripts.above) / 2):
+        return None
+    p.note(f"The square of `{head.spelled(parts)}` is read as `{name}`.")
+    return symbol(str(name)) ** half
+
+
 def _indicator(p: Parser) -> Node | None:
     r"""`\mathbb{1}_{x > 0}`, `\mathbf{1}\{x > 0\}`, `I(x > 0)`."""
     sign, holder = p.peek(), p.peek(1)
@@ -244,9 +257,9 @@ def _unknown(p: Parser, first: Item, head: Head, parts: list[str]) -> InputError
             f"Claim it for one value of `{parts[0]}` at a time, or give its sum limits that are "
             f"numbers, as in `\\sum_{{{parts[0]}=1}}^{{2}}`.",
         )
-    error = builtins.unknown_name(name, replace(p.scope, functions={}))
-    if name in builtins.CALLABLE and not did_you_mean(name, p.scope.roles):
-        return InputError(f"unknown name `{name}`", "Declare it, or give it its argument.")
-    if p.peek().text in BRACKETS and not did_you_mean(name, p.scope.roles):
-        return builtins.unknown_function(name, p.scope)
-    return error
+    if did_you_mean(name, p.scope.roles):
+        return builtins.unknown_name(name, p.scope)
+    if name in builtins.CALLABLE:
+        return InputError(f"unknown name `{name}`", "Declare it under [parameters] or [define].")
+    is_call = p.peek().text in BRACKETS
+    return (builtins.unknown_function if is_call else builtins.unknown_name)(name, p.scope)

@@ -127,7 +127,7 @@ def _upper_names(scripts: list[Item]) -> set[str]:
 def read(p: Parser) -> Node:
     sign, scripts = p.take(), p.scripts()
     index, lower, upper = _limits(scripts.below or [], scripts.above)
-    if scripts.primes or not p.in_term() and p.peek().text != "-":  # noqa: RUF021
+    if scripts.primes or not (p.in_term() or p.peek().text == "-"):
         raise InputError(f"`{sign.text}` has no term", "Put its term after it.")
     if upper is None:
         if lower is not None and p.value(lower) is not ONE:
@@ -208,6 +208,7 @@ def _written_out(p: Parser, sign: Item, index: str, values: range) -> Node:
         p.indices.finite = {**outer, index: binding}
         terms.append(p.term() if sign.text == r"\sum" else _factors(p, binding))
     p.indices.finite = outer
+    p.indices.summed.add(index)
     combine = add_all if sign.text == r"\sum" else multiply_all
     return combine(terms if values else [])
 

@@ -10,25 +10,28 @@ from derivs.formula.latex.vocabulary import (
     BLANK,
     COMBINING,
     LETTER_NAMES,
+    SILENT_ARGUMENTS,
     SPACES,
     SYNONYMS,
+    THIN,
     TOUCHING,
-    WITH_ARGUMENT,
+    WIDE,
     plain_letter,
 )
 
 _RAISED, _LOWERED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ", "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖₙₜ"
 _TOKEN = re.compile(
     r"(?P<blank>\s+|%[^\n]*\n|[\u200b\u2061\u2062]|\\(?:m?kern|[hm]skip)\s*-?[\d.]+\s*[a-z]{2})"
+    r"|\{\\[bB]igg?[lr]?\s*(?P<sized>[()\[\]|]|\\[{}])\}"
     r"|(?P<size>\\(?:left|right|middle|[bB]igg?[lrm]?|mleft|mright)(?![a-zA-Z]))"
-    r"|\\(?P<edge>begin|end)\s*\{(?P<environment>[a-zA-Z]+)\*?\}"
+    r"|\\(?P<edge>begin|end)\s*\{(?P<environment>[a-zA-Z]+)\*?\}(?:(?<=ed\}|ay\})\[[tbc]\])?"
     r"|(?P<row>\\\\\*?(?:\[\s*-?[\d.]+\s*[a-z]{2}\s*\])?)"
     rf"|(?P<script>[{_RAISED}]+|[{_LOWERED}]+)"
     r"|\\(?:operatorname|tag|hspace)\*|\\not\s*=|\\[a-zA-Z]+|\\.|[0-9]+(?:\.[0-9]+)?|\.[0-9]+"
     rf"|:=|=:|<=|>=|.[{''.join(COMBINING)}]?",
     re.DOTALL,
 )
-_BRACED = re.compile(r"\s*\{(?:[^{}]|\{[^{}]*\})*\}")
+_BRACED = re.compile(r"\s*\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}")
 _LAYOUTS = {"equation", "align", "aligned", "eqnarray", "split", "multline", "multlined", "gather"}
 _LAYOUTS |= {"gathered", "displaymath", "flalign", "alignat", "alignedat", "IEEEeqnarray", "dmath"}
 _WITH_COLUMNS = {"array", "alignat", "alignedat", "IEEEeqnarray"}
@@ -57,7 +60,7 @@ class Item:
     @property
     def is_letter(self) -> bool:
         """A letter of any alphabet, or an upright word."""
-        return self.text.isidentifier() and self.text != "_" or self.word in LETTER_NAMES
+        return (self.text.isidentifier() and self.text != "_") or self.word in LETTER_NAMES
 
 
 class Misprint(InputError):
@@ -75,6 +78,10 @@ def walk(items: list[Item]) -> Iterator[Item]:
         stack += [inner for arg in reversed(item.args) for inner in reversed(arg)]
 
 
+def is_sum(items: list[Item]) -> bool:
+    return any(item.text in ("+", "-") for item in items[1:])
+
+
 def split(items: list[Item], *separators: str) -> list[list[Item]]:
     parts: list[list[Item]] = [[]]
     for item in items:
@@ -87,17 +94,18 @@ def split(items: list[Item], *separators: str) -> list[list[Item]]:
 
 def tokenise(text: str, start: int, end: int) -> list[Item]:
     tokens: list[Item] = []
-    gap, size = TOUCHING, ""
+    gap, thin, size = TOUCHING, 0, ""
     while match := _TOKEN.match(text, start, end):
         word, kind, at, start = match.group(), match.lastgroup, match.start(), match.end()
-        if word in WITH_ARGUMENT or match["edge"] == "begin":
-            takes = word in WITH_ARGUMENT or match["environment"] in _WITH_COLUMNS
-            if takes and (argument := _BRACED.match(text, start, end)):
-                start = argument.end()
+        has_columns = match["edge"] == "begin" and match["environment"] in _WITH_COLUMNS
+        for _ in range(SILENT_ARGUMENTS.get(word, has_columns)):
+            start = argument.end() if (argument := _BRACED.match(text, start, end)) else start
         if kind == "size":
             size = word
         elif kind == "blank" or word in SPACES:
-            gap = max(gap, SPACES.get(word, BLANK))
+            width = SPACES.get(word, BLANK)
+            thin += width == THIN
+            gap = WIDE if thin > 3 else max(gap, width)
         elif size and word == ".":
             size = ""
         elif match["environment"] in _LAYOUTS:
@@ -107,12 +115,12 @@ def tokenise(text: str, start: int, end: int) -> list[Item]:
         else:
             for piece in _pieces(match, size):
                 tokens.append(Item(piece, at, gap))
-                gap, size = TOUCHING, ""
+                gap, thin, size = TOUCHING, 0, ""
     return tokens
 
 
 def _pieces(match: re.Match[str], size: str) -> list[str]:
-    word = match.group()
+    word = match["sized"] or match.group()
     if match["edge"]:
         return [f"\\{match['edge']}{{{match['environment']}}}"]
     if match["row"]:

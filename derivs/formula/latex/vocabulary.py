@@ -1,9 +1,12 @@
 """The tables of LaTeX's words: what is a letter, a font, an accent, a space or a synonym."""
 
 import unicodedata
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
-def _each(words: str, meaning: str) -> dict[str, str]:
+def _each(words: str, meaning: T) -> dict[str, T]:
     return dict.fromkeys(words.split(), meaning)
 
 
@@ -32,27 +35,26 @@ FONTS = {
 FONT_SWITCHES = {**_each(r"\rm \it \sf \tt", "word"), r"\bf": "bold", r"\cal": "cal"}
 UPRIGHT = ("word", "text", "operator")
 
-ACCENTS = {f"\\{mark}": mark for mark in "hat bar tilde dot ddot check breve vec".split()}  # noqa: SIM905
+ACCENTS = {f"\\{m}": m for m in ("hat", "bar", "tilde", "dot", "ddot", "check", "breve", "vec")}
 COMBINING = {"\u0302": r"\hat", "\u0304": r"\bar", "\u0305": r"\bar", "\u0303": r"\tilde"}
 
+# Commands that print nothing that counts, with their number of arguments.
+SILENT_ARGUMENTS = {
+    **_each(r"\label \tag \tag* \phantom \hphantom \vphantom \color \textcolor \intertext", 1),
+    **_each(r"\hspace \hspace* \vspace \stepcounter \refstepcounter \shortintertext", 1),
+    **_each(r"\addtocounter \setlength", 2),
+}
 # How far an item stands from the one before it.
 TOUCHING, BLANK, THIN, WIDE = range(4)
 SPACES = {
-    **dict.fromkeys((r"\,", r"\:", r"\;", r"\>", "\\ ", "\\\n", "~", r"\thinspace"), THIN),
-    **dict.fromkeys((r"\enspace", r"\medspace", r"\thickspace", r"\hspace", r"\hspace*"), THIN),
-    **dict.fromkeys((r"\quad", r"\qquad", r"\hfill"), WIDE),
-    **dict.fromkeys(
-        r"""\! \/ \displaystyle \textstyle \scriptstyle \scriptscriptstyle \limits \nolimits
-        \nonumber \notag \label \tag \tag* \phantom \hphantom \vphantom \vspace \color \textcolor
-        \mathstrut \strut \allowbreak \displaybreak \relax \xspace \protect \qedhere \small
-        \footnotesize \negthinspace""".split(),  # noqa: SIM905
-        BLANK,
-    ),
+    **dict.fromkeys(SILENT_ARGUMENTS, BLANK),
+    **_each(r"\! \/ \negthinspace \displaystyle \textstyle \scriptstyle \scriptscriptstyle", BLANK),
+    **_each(r"\limits \nolimits \nonumber \notag \mathstrut \strut \allowbreak \relax", BLANK),
+    **_each(r"\displaybreak \xspace \protect \qedhere \small \footnotesize \MoveEqLeft", BLANK),
+    **_each(r"\, \: \; \> ~ \thinspace \medspace \thickspace \enspace", THIN),
+    **{"\\ ": THIN, "\\\n": THIN},
+    **_each(r"\quad \qquad \hfill \hspace \hspace*", WIDE),
 }
-# Spaces whose argument prints nothing that counts.
-WITH_ARGUMENT = frozenset(
-    r"\label \tag \tag* \phantom \hphantom \vphantom \hspace \hspace* \vspace \color \textcolor".split()  # noqa: E501, SIM905
-)
 
 SYNONYMS = {
     **_each(r"\dfrac \tfrac \cfrac \nicefrac \sfrac", r"\frac"),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from derivs.formula.latex.layout import RELATIONS, ROW
-from derivs.formula.latex.vocabulary import REFUSED, SPACES, SYNONYMS, WITH_ARGUMENT
+from derivs.formula.latex.vocabulary import SILENT_ARGUMENTS, SPACES, SYNONYMS
 from derivs.formula.manuscript.stream import Stream, Token
 
 _RELATIONS = {*RELATIONS, r"\approx", r"\simeq", r"\sim", r"\propto", r"\cong", r"\doteq", r"\to"}
@@ -60,19 +60,18 @@ def _rows(tokens: list[Token]) -> list[_Row]:
     rows, stream, depth, nested = [_Row([], [])], Stream(tokens), 0, 0
     while token := stream.next():
         row, text = rows[-1], SYNONYMS.get(token.text, token.text)
-        if text in (r"\intertext", r"\shortintertext", *WITH_ARGUMENT):
+        if text in SILENT_ARGUMENTS or text == r"\overset":
             stream.accept("*")
-            stream.argument(token)
-        elif text in (r"\overset", r"\underset"):
-            stream.argument(token)
+            for _ in range(SILENT_ARGUMENTS.get(text, 1)):
+                stream.argument(token)
         elif text == ROW and not depth and not nested:
             row.tokens.append(token)
             rows.append(_Row([], []))
-            spacing = stream.optional(token) or []
-            if any(
-                t.text in REFUSED or not t.text.isalnum() and t.text not in "-." for t in spacing
-            ):  # noqa: RUF021
-                rows[-1].tokens += [token._replace(text="["), *spacing, token._replace(text="]")]
+            stream.accept("*")
+            if (first := stream.next()) and first.text == "[" and not first.spaced:
+                stream.until("]", token)
+            elif first:
+                stream.push([first])
         else:
             is_alone = text == "=" and row.tokens and row.tokens[-1].text == "{" and depth == 1
             depth += (text == "{") - (text == "}")
