@@ -72,7 +72,7 @@ def _print_json(report: "Report") -> None:
 def _terminal() -> Callable[["Report"], None]:
     from rich.console import Console
 
-    from derivs.show.report import render
+    from derivs.show.report import print_report
 
     console = Console(highlight=False)
-    return lambda report: console.print(render(report, console.width), "")
+    return lambda report: print_report(report, console)

@@ -59,7 +59,7 @@ def trace(
     except Untraceable as refusal:
         reason = str(refusal)
     except Exception as error:
-        reason = f"it raised {type(error).__name__} ({error})"
+        reason = f"on symbols it raised {type(error).__name__} ({error})"
     raise untraceable(getattr(function, "__name__", "the function"), reason)
 
 

@@ -1,21 +1,26 @@
 """A model in, the verdicts of its claims out, each reached within a limit of time and memory."""
 
+from __future__ import annotations
+
+import os
 import pickle
 import time
 import uuid
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 from weakref import WeakKeyDictionary
 
 from derivs.errors import InputError, LimitError
-from derivs.model.file import ModelLike
-from derivs.model.model import Model
-from derivs.prove import claims, worker
+from derivs.prove import worker
 from derivs.prove.verdict import Report, Status, Verdict
 
+if TYPE_CHECKING:
+    from derivs.model.file import ModelLike
+    from derivs.model.model import Model
+
+_JOBS = "derivs.prove.claims:"
 _LEAST_SECONDS_TO_OPEN = 30
 _MOST_SECONDS_TO_VET = 2
 
@@ -35,14 +40,13 @@ def check(model: ModelLike, claim: Any = None, timeout: float = 10) -> Report | 
     session = Session(model, timeout)
     if claim is not None:
         if isinstance(claim, str) and claim in session.claims:
-            return session.verdict(claims.judge_claim, session.claims[claim], name=claim)
-        return session.verdict(claims.judge_claim, claim)
+            return session.verdict("judge_claim", session.claims[claim], name=claim)
+        return session.verdict("judge_claim", claim)
     if not session.claims:
         remedy = "Give each under [claims], as label = 'left = right'."
         raise InputError("the model has no claims to check", remedy, session.name)
     verdicts = [
-        session.verdict(claims.judge_claim, text, name=label)
-        for label, text in session.claims.items()
+        session.verdict("judge_claim", text, name=label) for label, text in session.claims.items()
     ]
     return Report(tuple(verdicts), session.name, session.title)
 
@@ -59,31 +63,34 @@ class Session:
         require_seconds(timeout)
         self.timeout = timeout
         token = uuid.uuid4().hex
-        if isinstance(model, Model):
-            self.name, token = model.place or model.name, _tokens.setdefault(model, token)
+        if isinstance(model, str | os.PathLike):
+            self.name = model = os.fspath(model)
         else:
-            self.name = str(model)
+            from derivs.model.file import load
+
+            model = load(model)
+            self.name, token = model.place or model.name, _tokens.setdefault(model, token)
         self.handle = (token, pickle.dumps(model))
         try:
             seconds = max(timeout, _LEAST_SECONDS_TO_OPEN)
             [(self.title, self.claims)] = worker.run(
-                claims.open_model, self.handle, seconds=seconds
+                _JOBS + "open_model", self.handle, seconds=seconds
             )
         except worker.Stopped as stop:
             raise LimitError(f"opening it {stop}", "Make the model smaller.", self.name) from None
         # Only a fault that is found counts against the model.
         with suppress(worker.Stopped):
-            list(worker.run(claims.vet_model, self.handle, seconds=_MOST_SECONDS_TO_VET))
+            list(worker.run(_JOBS + "vet_model", self.handle, seconds=_MOST_SECONDS_TO_VET))
 
-    def verdict(self, job: Callable[..., Iterator[Verdict]], *args: Any, name: str = "") -> Verdict:
+    def verdict(self, job: str, *args: Any, name: str = "") -> Verdict:
         """The last and fullest verdict that the job reaches in time."""
         started = time.monotonic()
         verdict = Verdict(Status.UNDECIDED)
         try:
             # After a kill, the new process opens the model on its own time.
             seconds = max(self.timeout, _LEAST_SECONDS_TO_OPEN)
-            list(worker.run(claims.warm_up, self.handle, self.timeout, seconds=seconds))
-            for verdict in worker.run(job, self.handle, *args, seconds=self.timeout):  # noqa: B007
+            list(worker.run(_JOBS + "warm_up", self.handle, self.timeout, seconds=seconds))
+            for verdict in worker.run(_JOBS + job, self.handle, *args, seconds=self.timeout):  # noqa: B007
                 pass
         except worker.Stopped as stop:
             if verdict.status is Status.UNDECIDED and not verdict.detail:

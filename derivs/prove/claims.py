@@ -109,8 +109,9 @@ def work_out(handle: Handle, formula: Any) -> Iterator[Verdict]:
     """Only the right formula."""
     model = _model(handle)
     subject = model.read_value(formula)
-    equation = (subject, worked_out(model, subject))
-    yield _corrected(Verdict(Status.REFUTED), model, equation, _is_latex(formula))
+    if _asks(model, subject):
+        equation = (subject, worked_out(model, subject))
+        yield _corrected(Verdict(Status.REFUTED), model, equation, _is_latex(formula))
 
 
 def _judge(
@@ -126,10 +127,10 @@ def _judge(
     )
     yield verdict
     started = time.process_time()
-    if any(contains(model.expand(side), *SUMS) for side in written):
-        for side in written:
-            refuse_loose_samples(model.expand(side), model.per_sample)
-    sides = [model.comparable(side) for side in written]
+    expanded = model.expand(equation)
+    if contains(expanded, *SUMS):
+        refuse_loose_samples(expanded, model.per_sample)
+    sides = model.comparable(expanded).args
     decisions: list[Decision] = []
     for link, (left, right) in enumerate(pairwise(sides), 1):
         decision = decide(left, right, model.domain)
@@ -188,20 +189,22 @@ def _explained(
         for name, text in (verdict.counterexample or {}).items()
     }
     case = Case(model, subject, formula, witness, seconds)
-    if case.truth is not subject and not case.differ(subject, case.truth):
+    # Of an identity, the other side is worth offering only if it is plainly simpler.
+    is_news = _asks(model, subject) or len(_text(case.truth)) < 0.7 * len(_text(subject))
+    if is_news and not case.differ(subject, case.truth):
         verdict = _corrected(verdict, model, (subject, case.truth)[::step], in_latex)
         yield verdict
     if repair := diagnose(case):
         verdict = replace(verdict, diagnosis=Diagnosis(repair.kind, repair.message, repair.term))
         yield verdict
-        if repair.is_correction:
-            yield _corrected(verdict, model, (repair.subject, repair.formula)[::step], in_latex)
+        if repair.correction and case.tidied(repair.correction[0]) is not repair.correction[1]:
+            yield _corrected(verdict, model, repair.correction[::step], in_latex)
 
 
 def _asks(model: Model, side: Node) -> int:
     """How much a side looks like the question rather than the answer."""
     defined = side.op == "symbol" and model.scope.roles[side.value] == "definition"
-    return 2 if defined or side.op in _ASKING else int(contains(side, *_ASKING))
+    return 2 if defined or side.op in _ASKING else int(contains(side, *_ASKING, "call"))
 
 
 def _corrected(verdict: Verdict, model: Model, sides: tuple[Node, ...], in_latex: bool) -> Verdict:

@@ -33,7 +33,6 @@ from derivs.formula.text import read_text
 from derivs.formula.text_printer import to_text
 from derivs.formula.tracing import TraceError, trace, untraceable
 from derivs.model.file import ModelLike, load
-from derivs.prove import claims
 from derivs.prove.checking import Session
 from derivs.prove.code_calling import Code, is_per_sample
 from derivs.prove.instances import Instance
@@ -65,7 +64,7 @@ def check_function(
         if summed or contains(graph, *SUMS):
             _refuse_mismatch(code, truth, graph)
         _confirm(code, graph, _SAMPLES if summed or contains(graph, *SUMS) else None)
-        verdict = session.verdict(claims.judge_code, formula, reading)
+        verdict = session.verdict("judge_code", formula, reading)
         if verdict.values and verdict.values[1] == "undefined":
             _confirm_undefined(code, verdict)
     except TraceError as error:
@@ -161,6 +160,6 @@ def _searched(session: Session, code: Code, formula: Any, truth: Node, reason: s
         notes=subject.notes,
     )
     if verdict.status is Status.REFUTED:
-        right = session.verdict(claims.work_out, formula)
+        right = session.verdict("work_out", formula)
         verdict = replace(verdict, correction=right.correction, corrected=right.corrected)
     return verdict

@@ -39,8 +39,9 @@ class Code:
 
     def inputs(self, point: Point, instance: Instance) -> dict[str, Any] | None:
         """The arguments at a point of the instance's domain, if all are defined."""
+        sampled = [x for x in instance.general.intervals if x in instance.general.per_sample]
         samples = [
-            {**point, **{x: point[instance.copies(x)[i]] for x in instance.general.intervals}}
+            {**point, **{x: point[instance.copies(x)[i]] for x in sampled}}
             for i in range(instance.samples or 1)
         ]
         values: dict[str, Any] = {}
@@ -55,7 +56,7 @@ class Code:
         return values
 
     def output(self, inputs: Mapping[str, Any]) -> float:
-        """NaN where the function refuses its arguments or overflows."""
+        """NaN where the function refuses its arguments, and infinite where it overflows."""
         as_arrays = {x: np.atleast_1d(v) if x in self.per_sample else v for x, v in inputs.items()}
         failures = []
         # Some functions take only numbers, and some only arrays.
@@ -68,7 +69,9 @@ class Code:
                 raise
             except Exception as error:
                 failures.append(error)
-        if any(isinstance(e, ArithmeticError | ValueError | AssertionError) for e in failures):
+        if isinstance(failures[0], ArithmeticError):
+            return math.inf
+        if any(isinstance(e, ValueError | AssertionError) for e in failures):
             return math.nan
         raise InputError(
             f"it raised {type(failures[0]).__name__} ({failures[0]})",

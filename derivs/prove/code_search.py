@@ -8,15 +8,17 @@ sizes involved or sets in without noise on the way from a point where the functi
 import math
 import random
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from functools import partial
-from itertools import pairwise
+from itertools import count, pairwise
+from tempfile import TemporaryDirectory
 
 from flint import arb
 from hypothesis import HealthCheck, Verbosity, find, settings
 from hypothesis import strategies as st
+from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import NoSuchExample, Unsatisfiable
 
 from derivs.formula.balls import Missing, evaluate, holds
@@ -31,16 +33,19 @@ from derivs.prove.verdict import Status, Verdict
 
 EXAMPLES = 400
 MAX_SAMPLES = 4
+MAX_SHRINKS = 150
 RELATIVE, ABSOLUTE = 1e-7, 1e-12
 _FARTHEST = 1e6
 _MODERATE = 1e4
+# Past this, a NaN may come of overflow.
+_TAME = 100
 _PRECISION = 256
 _GROWING = ("add", "sub", "pow", *FUNCTIONS)
 
 Floats = dict[str, float]
 
 
-class _OutOfTime(BaseException):
+class _Enough(BaseException):
     """Not an `Exception`, which Hypothesis would shrink."""
 
 
@@ -50,17 +55,20 @@ def search(code: Code, truth: Node, summed: bool, seconds: float) -> Verdict:
     deadline = time.monotonic() + seconds
     trials = [_Trial(code, truth, samples) for samples in counts]
     found: list[tuple[_Trial, Floats]] = []
+    shrinks = count()
 
     def fails(example: tuple[int, Floats]) -> bool:
-        if time.monotonic() > deadline:
-            raise _OutOfTime
+        if time.monotonic() > deadline or (found and next(shrinks) > MAX_SHRINKS):
+            raise _Enough
         trial, point = trials[example[0]], example[1]
         if not trial.is_counterexample(point):
             return False
         found.append((trial, point))
         return True
 
-    examples = st.one_of([st.tuples(st.just(i), t.strategy) for i, t in enumerate(trials)])
+    free = st.one_of([st.tuples(st.just(i), t.strategy) for i, t in enumerate(trials)])
+    # Assumptions may leave too little room for free points to fall in.
+    inside = [(i, point) for i, trial in enumerate(trials) for point in trial.landmarks]
     options = settings(
         max_examples=EXAMPLES,
         database=None,
@@ -70,8 +78,11 @@ def search(code: Code, truth: Node, summed: bool, seconds: float) -> Verdict:
         verbosity=Verbosity.quiet,
         parent=settings.get_profile("default"),
     )
-    with suppress(NoSuchExample, Unsatisfiable, _OutOfTime):
-        find(examples, fails, settings=options, random=random.Random(0))
+    with _elsewhere(), suppress(NoSuchExample, Unsatisfiable, _Enough):
+        find(free, fails, settings=options, random=random.Random(0))
+    with suppress(_Enough):
+        if not found:
+            any(map(fails, inside))
     if not found:
         compared = sum(trial.compared for trial in trials)
         detail = f"no difference beyond rounding error showed at {compared} points"
@@ -84,6 +95,17 @@ def search(code: Code, truth: Node, summed: bool, seconds: float) -> Verdict:
         counterexample={name: _shortest(point[name]) for name in trial.used},
         values=(f"{exact:.15g}", f"{computed:.15g}" if math.isfinite(computed) else "undefined"),
     )
+
+
+@contextmanager
+def _elsewhere() -> Iterator[None]:
+    """Keep Hypothesis's caches out of the user's folder."""
+    with TemporaryDirectory() as folder:
+        set_hypothesis_home_dir(folder)
+        try:
+            yield
+        finally:
+            set_hypothesis_home_dir(None)
 
 
 class _Trial:
@@ -103,8 +125,7 @@ class _Trial:
 
     @property
     def strategy(self) -> st.SearchStrategy[Floats]:
-        free = st.fixed_dictionaries({x: _numbers(i) for x, i in self.domain.intervals.items()})
-        return st.one_of(free, free, *[st.sampled_from(self.landmarks)] * bool(self.landmarks))
+        return st.fixed_dictionaries({x: _numbers(i) for x, i in self.domain.intervals.items()})
 
     def values(self, point: Floats) -> tuple[float, float] | None:
         exact = _exact(point)
@@ -118,7 +139,8 @@ class _Trial:
             return None
         if ball.rad() > (abs(ball) * RELATIVE + ABSOLUTE) / 1000:
             return None
-        return float(ball), self.code.output(inputs)
+        computed = self.code.output(inputs)
+        return None if math.isinf(computed) else (float(ball), computed)
 
     def error(self, point: Floats) -> float | None:
         """In units of the tolerance; infinite where the function has no value."""
@@ -138,7 +160,7 @@ class _Trial:
         if math.isinf(error):
             # At a single point, such as 0/0, this is only a gap in the function's domain.
             around = [self.error(p) for way in (1, -1) for p in _beside(point, way)[:2]]
-            return spread < _MODERATE and around.count(math.inf) >= 2
+            return spread < _TAME and around.count(math.inf) >= 2
         if abs(error) < 100 * min(self._noise(_beside(point, way)) for way in (1, -1)):
             return False
         if abs(error) * RELATIVE > 1e-14 * spread * spread:
@@ -191,7 +213,15 @@ def _numbers(interval: Interval) -> st.SearchStrategy[float]:
     low, high = interval.bounds
     centre = min(max(0.0, low), high)
     ways = []
-    for reach, per_unit in ((10, 1), (10, 2), (10, 10), (100, 10), (_MODERATE, 1), (1, 1000)):
+    for reach, per_unit in (
+        (10, 1),
+        (10, 2),
+        (10, 10),
+        (100, 10),
+        (_MODERATE, 1),
+        (1, 1000),
+        (0.01, 10**6),
+    ):
         start, end = max(low, centre - reach), min(high, centre + reach)
         if math.ceil(start * per_unit) < math.floor(end * per_unit):
             whole = st.integers(math.ceil(start * per_unit), math.floor(end * per_unit))

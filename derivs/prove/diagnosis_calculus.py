@@ -22,7 +22,6 @@ from derivs.formula.graph import (
 )
 from derivs.formula.text_printer import to_text
 from derivs.model.differentiation import derivative
-from derivs.model.explanation import explain
 from derivs.prove.diagnosis_case import Case, Repair
 
 T = TypeVar("T")
@@ -54,8 +53,9 @@ def _flipped(case: Case, used: str) -> Iterator[Repair]:
         found = [n for n in postorder(sides[side]) if n.op == op]
         return [(side, n) for n in found if case.differ(n, Node(_OTHER[op], n.args))]
 
-    def after(flips: tuple[tuple[int, Node], ...]) -> list[Node]:
-        return [_flip(side, {n for i, n in flips if i == at}) for at, side in enumerate(sides)]
+    def after(flips: tuple[tuple[int, Node], ...]) -> tuple[Node, Node]:
+        subject, formula = (_flip(sides[at], {n for i, n in flips if i == at}) for at in (0, 1))
+        return subject, formula
 
     # The subject is what was asked for, and the formula is the value of the other kind.
     for flips in _subsets(movable(0, needed)):
@@ -77,7 +77,7 @@ def _flipped(case: Case, used: str) -> Iterator[Repair]:
                 f"{'held fixed' if used == 'partial' else 'moving'}, {to_text(inside[0])} "
                 f"{'leaves out' if used == 'partial' else 'adds'} {lack}"
             )
-            yield Repair(kind, message, *mended, term=term, is_correction=True)
+            yield Repair(kind, message, *mended, term=term, correction=mended)
 
 
 def _part_held_fixed(case: Case) -> Iterator[Repair]:
@@ -109,14 +109,19 @@ def _part_held_fixed(case: Case) -> Iterator[Repair]:
 def _indirect(case: Case, node: Node) -> tuple[str, Node]:
     """What a total derivative has beyond the partial one: in words, and worked out."""
     f, by = node.args
-    value = case.shortest(Node("total", node.args) - Node("partial", node.args))
-    if case.model.expand(by).op != "symbol" or case.model.expand(f).op == "symbol":
+    gap = Node("total", node.args) - Node("partial", node.args)
+    paths = [
+        build("partial", f, source) * build("total", source, by)
+        for source in map(symbol, case.model.sources)
+        if case.differ(build("total", source, by), ZERO)
+    ]
+    # A sum over the samples has no derivative by one sample's source.
+    written = add_all(path for path in paths if case.differ(path, ZERO))
+    if case.model.expand(f).op == "symbol" or not case.agree(written, gap):
+        value = case.shortest(gap)
         return f"the indirect term {case.brief(value)}", value
-    steps = [t.term for t in explain(case.model, f, by).indirect if t.term.value is not ZERO]
-    if len(steps) == 1:
-        value = steps[0].value
-    written = to_text(add_all(step.written for step in steps))
-    return f"the indirect term {written} = {case.brief(value)}", value
+    value = case.shortest(written)
+    return f"the indirect term {to_text(written)} = {case.brief(value)}", value
 
 
 def order(case: Case) -> Iterator[Repair]:

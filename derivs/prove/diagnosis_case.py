@@ -1,5 +1,6 @@
 """What every search for a repair works with: the refuted equation, and ways to test and print."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -45,8 +46,8 @@ class Repair:
     formula: Node
     assuming: Node | None = None
     term: Node | None = None
-    # Whether the equation is also the one to print instead.
-    is_correction: bool = False
+    # The two sides to print instead, if the repair suggests them.
+    correction: tuple[Node, Node] | None = None
 
 
 class Case(Screen):
@@ -56,7 +57,7 @@ class Case(Screen):
         self, model: Model, subject: Node, formula: Node, witness: Mapping[str, Any], seconds: float
     ) -> None:
         super().__init__(model, witness, seconds)
-        self.subject, self.formula = subject, formula
+        self.subject, self.formula, self.seconds = subject, formula, seconds
         self.sharpen(subject, formula)
         used = names(model.expand(subject), model.expand(formula))
         self.variables = sorted(model.variables, key=lambda name: name not in used)
@@ -68,12 +69,15 @@ class Case(Screen):
             if assuming is not None:
                 narrower = (*domain.assumptions, plain(model.comparable(assuming)))
                 domain = replace(domain, assumptions=narrower)
-            return proves(model.comparable(subject), model.comparable(formula), domain)
+            sides = model.comparable(subject), model.comparable(formula)
+            return proves(*sides, domain, time.monotonic() + self.seconds)
         except InputError:
             return False
 
     def mended(self, kind: str, message: str, formula: Node, term: Node | None = None) -> Repair:
-        return Repair(kind, message, self.subject, formula, term=term, is_correction=True)
+        return Repair(
+            kind, message, self.subject, formula, term=term, correction=(self.subject, formula)
+        )
 
     @cached_property
     def truth(self) -> Node:
@@ -111,18 +115,18 @@ class Case(Screen):
         """What a plain factor may be a product of powers of."""
         variables = [symbol(x) for x in names(self.truth, self.spelled_out(self.formula))]
         atoms = variables + [self._named(COUNT)] * self._has_sums
-        for node in self._nodes:
+        nodes = postorder(self.formula, self.truth)
+        if any(node.op == "exp" for node in nodes):
+            atoms += map(exp, variables)
+        for node in nodes:
             if node.op == "exp" or (node.op == "pow" and node.args[1].op != "number"):
                 atoms += [node] * (node.op == "exp" or not contains(node.args[0], "add", "sub"))
-        if any(node.op == "exp" for node in self._nodes):
-            atoms += map(exp, variables)
         return tuple(dict.fromkeys(atoms))[:_MAX_PARTS]
 
-    @cached_property
-    def parts(self) -> tuple[Node, ...]:
-        """Those, and the functions and brackets of both sides."""
+    def parts(self, *roots: Node) -> tuple[Node, ...]:
+        """Those, and the functions and brackets of the roots."""
         atoms = list(self.powers)
-        for node in self._nodes:
+        for node in postorder(*roots):
             if node.op in (*FUNCTIONS, "score", "partial", "total") and node.op not in _PIECEWISE:
                 atoms.append(node.args[0] if node.op == "sqrt" else node)
             elif node.op in ("mul", "div"):
@@ -131,10 +135,6 @@ class Case(Screen):
                 atoms.append(node.args[0] if is_integer(node.args[1]) else node)
         atoms += [log(x) for x in self.powers if x.op == "symbol"]
         return tuple(a for a in dict.fromkeys(atoms) if names(a) or a is COUNT)[:_MAX_PARTS]
-
-    @cached_property
-    def _nodes(self) -> list[Node]:
-        return postorder(self.formula, self.truth)
 
     @cached_property
     def _has_sums(self) -> bool:

@@ -13,10 +13,12 @@ from derivs.formula.graph import (
     Node,
     add_all,
     contains,
+    factors,
     is_integer,
     names,
     postorder,
     rewrite,
+    substitute,
     symbol,
     terms,
 )
@@ -39,13 +41,24 @@ def narrower_domain(case: Case) -> Iterator[Repair]:
     for a, b in combinations(wider[:_MAX_TO_PAIR], 2):
         truths[a & b] = [x and y for x, y in zip(truths[a], truths[b], strict=True)]
     enough = [c for c, met in truths.items() if any(met) and _implies(met, holds)]
-    # The widest region first, and of those the one that leaves out the fewest other points.
-    for condition in sorted(enough, key=lambda c: (-sum(truths[c]), c.op != "ne"))[:3]:
+    # The widest region first, and of those the one that is shortest to say.
+    for condition in sorted(enough, key=lambda c: (-sum(truths[c]), len(to_text(c))))[:3]:
         if truths[condition] == holds:
             message = f"It is true only where {_spelled(condition)}"
         else:
             message = f"It is true where {_spelled(condition)}, but not on the whole domain"
-        yield Repair("domain", message, case.subject, case.formula, assuming=condition)
+        yield Repair(
+            "domain", message, case.subject, case.formula, condition, correction=_unsigned(case)
+        )
+
+
+def _unsigned(case: Case) -> tuple[Node, Node] | None:
+    """The commonest cure: an absolute value round the formula, or round one of its factors."""
+    for _, part in [(1, case.formula), *factors(case.formula)]:
+        formula = substitute(case.formula, {part: absolute(part)})
+        if case.agree(case.subject, formula) and case.proves(case.subject, formula):
+            return case.subject, formula
+    return None
 
 
 def _implies(first: list[bool], second: list[bool]) -> bool:

@@ -101,7 +101,11 @@ def factor(case: Case) -> Iterator[Repair]:
 
 def _whole_factor(case: Case, atoms: tuple[Node, ...]) -> Iterator[Repair]:
     found = case.monomial(case.subject / case.formula, atoms)
-    if found is not None and _is_short(found) and case.agree(case.subject, found * case.formula):
+    if (
+        found is not None
+        and _is_short(found, case.formula)
+        and case.agree(case.subject, found * case.formula)
+    ):
         yield _scaled(case, found)
 
 
@@ -124,17 +128,19 @@ def _bases(product: Node) -> list[Node]:
     return [f.args[0] if f.op in ("pow", "sqrt") else f for f in parts]
 
 
-def _is_short(found: Node) -> bool:
+def _is_short(found: Node, of: Node) -> bool:
     """Any two products differ by some factor. Only a short one explains anything."""
-    return sum(bool(names(f)) and f.op not in ("symbol", "exp") for f in _bases(found)) <= 2
+    compound = {f for f in _bases(found) if names(f) and f.op not in ("symbol", "exp")}
+    held = {f for f in _bases(of) if names(f)}
+    return len(compound) <= 2 and not (len(compound) == 2 and held and held <= compound)
 
 
 def term(case: Case) -> Iterator[Repair]:
-    places = [p for p in _places(case.formula) if p.is_term and p.is_linear]
-    for place, by in product(places, (-ONE, ZERO)):
-        yield from _term_times(case, place, by)
-    yield from _term_factors(case, places, case.powers)
-    missing = case.monomial(case.subject - case.formula, case.parts)
+    for place, by in product(_places(case.formula), (-ONE, ZERO)):
+        if place.is_term:
+            yield from _term_times(case, place, by)
+    yield from _term_factors(case, case.powers)
+    missing = case.monomial(case.subject - case.formula, case.parts(case.truth))
     if missing is not None:
         missing = case.tidied(case.summed(missing))
         if case.agree(case.subject, case.formula + missing):
@@ -142,12 +148,16 @@ def term(case: Case) -> Iterator[Repair]:
             yield case.mended("term", message, case.formula + missing, missing)
 
 
-def _term_factors(case: Case, places: list[Place], atoms: tuple[Node, ...]) -> Iterator[Repair]:
+def _outer_terms(case: Case) -> list[Place]:
+    return [place for place in _places(case.formula) if place.is_term and place.is_linear]
+
+
+def _term_factors(case: Case, atoms: tuple[Node, ...]) -> Iterator[Repair]:
     gap = case.subject - case.formula
-    for place in places:
+    for place in _outer_terms(case):
         share = place.holding(2 * place.node) - case.formula
         by = case.monomial(1 + gap / share, atoms)
-        if by is not None and _is_short(by) and not _swaps_names(place.node, by):
+        if by is not None and _is_short(by, place.node) and not _swaps_names(place.node, by):
             yield from _term_times(case, place, by)
 
 
@@ -203,9 +213,9 @@ def _renamings(case: Case) -> Iterator[tuple[str, str, Node]]:
 
 def compound_factor(case: Case) -> Iterator[Repair]:
     """Such as the inner derivative that the chain rule asks for."""
-    yield from _whole_factor(case, case.parts)
-    places = [p for p in _places(case.formula) if p.is_term and p.is_linear]
-    yield from _term_factors(case, places, case.parts)
+    parts = case.parts(case.formula, case.truth)
+    yield from _whole_factor(case, parts)
+    yield from _term_factors(case, parts)
 
 
 def inner_term(case: Case) -> Iterator[Repair]:
@@ -216,9 +226,8 @@ def inner_term(case: Case) -> Iterator[Repair]:
         for p in places
         if p.parent and not p.is_linear and (p.is_term or p.parent.node.op in (*FUNCTIONS, "pow"))
     ]
-    for by, place in product((-ONE, ZERO, number(2), HALF), inner):
-        if by is not ZERO or place.is_term:
-            yield from _term_times(case, place, by)
+    for by, place in product((-ONE, number(2), HALF), inner):
+        yield from _term_times(case, place, by)
     for place in places:
         for new in _near(case, place):
             if place.parent and case.agree(case.subject, changed := place.holding(new)):
@@ -244,7 +253,7 @@ def _near(case: Case, place: Place) -> Iterator[Node]:
 
 def two_terms(case: Case) -> Iterator[Repair]:
     """One slip that shows in two terms, as when a bracket is lost."""
-    places = [p for p in _places(case.formula) if p.is_term and p.is_linear][:_MAX_TO_PAIR]
+    places = _outer_terms(case)[:_MAX_TO_PAIR]
     gap = case.subject - case.formula
     for a, b in combinations(places, 2):
         if a.within(b) or b.within(a):

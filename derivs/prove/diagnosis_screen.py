@@ -16,6 +16,7 @@ from flint import arb
 from derivs.errors import InputError
 from derivs.formula.balls import Missing, evaluate, holds
 from derivs.formula.floats import simple_constant
+from derivs.formula.functions import exp
 from derivs.formula.graph import (
     COMPARISONS,
     CONDITIONS,
@@ -161,8 +162,8 @@ class Screen:
         if math.hypot(*rest) > _TOLERANCE * size or math.dist(powers, exponents) > 1e-4:
             return None
         pairs = list(zip(atoms, exponents, strict=True))
-        above = multiply_all(atom ** number(power) for atom, power in pairs if power > 0)
-        below = multiply_all(atom ** number(-power) for atom, power in pairs if power < 0)
+        above = multiply_all(_power(atom, power) for atom, power in pairs if power > 0)
+        below = multiply_all(_power(atom, -power) for atom, power in pairs if power < 0)
         left_over = self.value(target * below / above, next(iter(logs)))
         if not isinstance(left_over, arb) or not 1e-300 < abs(float(left_over)) < 1e300:
             return None
@@ -195,6 +196,10 @@ class Screen:
 
 def _as_equal_samples(node: Node) -> Node:
     return node.args[0] * (_COUNT if node.op == "sum" else ONE) if node.op in SUMS else node
+
+
+def _power(atom: Node, power: Fraction) -> Node:
+    return exp(power * atom.args[0]) if atom.op == "exp" else atom ** number(power)
 
 
 def _centred(vector: Vector) -> Vector:

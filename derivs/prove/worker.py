@@ -2,12 +2,14 @@
 
 FLINT ignores signals while it works and aborts when memory runs out, so no limit could hold inside
 the caller's process. A job is a generator function: what it has yielded survives its death.
+Jobs go by name, so that the caller need not load the engine.
 """
 
 import atexit
 import faulthandler
 import os
 import pickle
+import pkgutil
 import queue
 import signal
 import subprocess
@@ -16,7 +18,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import IO, Any, TypeVar
+from importlib import import_module
+from typing import IO, Any
 
 from derivs.errors import DerivsError, InputError
 
@@ -26,16 +29,16 @@ _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 2
 _LONGEST_SECONDS = 10**6
 
-T = TypeVar("T")
-
 
 class Stopped(Exception):
     """The job did not finish. The text completes "The check ..."."""
 
 
-def run(job: Callable[..., Iterator[T]], *args: Any, seconds: float) -> Iterator[T]:
-    """Yield what `job(*args)` yields. Its `DerivsError` is raised here, and any other end is
-    `Stopped`. Jobs that follow each other share a process; jobs in other threads get their own.
+def run(job: str, *args: Any, seconds: float) -> Iterator[Any]:
+    """Yield what the job, "module:function", yields.
+
+    Its `DerivsError` is raised here, and any other end is `Stopped`. Jobs that follow each other
+    share a process; jobs in other threads get their own.
     """
     seconds = min(seconds, _LONGEST_SECONDS)
     try:
@@ -147,15 +150,17 @@ def serve() -> None:
     def answer(kind: str, content: Any = None) -> None:
         _send(answers, pickle.dumps((kind, content)))
 
+    import_module("derivs.prove.claims")
     while True:
         request, failure = inbox.get(), None
         try:
             job, args, folder, seconds = pickle.loads(request)
             os.chdir(folder)
+            function = pkgutil.resolve_name(job)
             # Should the parent be killed while FLINT holds the interpreter, this ends us.
             faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, exit=True)
             answer("start")
-            for result in job(*args):
+            for result in function(*args):
                 answer("result", result)
         except DerivsError as error:
             failure = error

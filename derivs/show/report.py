@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from rich.console import Group, RenderableType
-from rich.padding import Padding
-from rich.table import Table
+from rich.console import Console
 from rich.text import Text
 
 from derivs.prove.verdict import Report, Status, Verdict
@@ -15,60 +13,62 @@ _STYLES = {
     Status.UNDECIDED: "bold yellow",
     Status.ERROR: "bold magenta",
 }
+_LABEL_WIDTH = 11
+_NARROW = 70
 _MAX_NAME = 28
 _MAX_FORMULA = 1200
 
 
-def render(report: Report, width: int) -> RenderableType:
+def print_report(report: Report, console: Console) -> None:
+    for line in _lines(report, console):
+        line.rstrip()
+        console.print(line, soft_wrap=True)
+
+
+def _lines(report: Report, console: Console) -> Iterator[Text]:
     heading = _text(report.title or report.model, "bold")
-    if report.title:
-        heading.append_text(_text(f"  {report.model}", "not bold dim"))
-    status_width = max(len(verdict.status) for verdict in report)
+    yield Text.assemble(heading, _text(f"  ({report.model})" if report.title else "", "dim"))
+    status_width = max(len(verdict.status) for verdict in report) + 2
     name_width = max((len(v.name) for v in report if len(v.name) <= _MAX_NAME), default=0)
-    parts: list[RenderableType] = [heading, ""]
+    indent = 4 if console.width < _NARROW else status_width + 2
     for index, verdict in enumerate(report):
-        row = Text("  ")
-        row.append(verdict.status.ljust(status_width + 2), _STYLES[verdict.status])
-        row.append_text(_text(verdict.name.ljust(name_width), "" if verdict else "bold"))
-        if verdict.origin:
-            row.append_text(_text(f"  {verdict.origin}", "dim"))
-        if verdict and (room := width - row.cell_len - 2) > 12:
-            formula = verdict.read_as
-            row.append_text(_text(f"  {_shortened(formula, room)}", "dim"))
-        row.rstrip()
-        if index and (not verdict or not report[index - 1]):
-            parts.append("")
-        parts += [row, *_details(verdict, indent=4 if width < 60 else status_width + 4)]
-    return Group(*parts, "", Text(report.summary, _STYLES[report.status]))
-
-
-def _details(verdict: Verdict, indent: int) -> Iterator[RenderableType]:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, text in _facts(verdict):
-        table.add_row(label, text)
-    if table.rows:
-        yield Padding(table, (0, 0, 0, indent), expand=False)
+        if not (index and verdict and report[index - 1]):
+            yield Text()
+        row = Text.assemble(
+            "  ",
+            (verdict.status.ljust(status_width), _STYLES[verdict.status]),
+            _text(verdict.name.ljust(name_width), "" if verdict else "bold"),
+            _text(verdict.origin and f"  {verdict.origin}"),
+        )
+        if verdict and (room := console.width - row.cell_len - 2) > 12:
+            row.append_text(_text(f"  {_shortened(verdict.read_as, room)}", "dim"))
+        yield row
+        for label, text in _facts(verdict):
+            # In a file or a pipe a fact stays on one line, to be searched for or copied.
+            room = max(console.width - indent - _LABEL_WIDTH, 10)
+            for line in text.wrap(console, room) if console.is_terminal else [text]:
+                yield Text.assemble(" " * indent, (label.ljust(_LABEL_WIDTH), "dim"), line)
+                label = ""
+    yield from (Text(), Text(report.summary, _STYLES[report.status]), Text())
 
 
 def _facts(verdict: Verdict) -> Iterator[tuple[str, Text]]:
     if verdict.read_as and not verdict:
         yield "read as", _text(_shortened(verdict.read_as, _MAX_FORMULA))
     for note in verdict.notes:
-        yield "note", _text(note, "dim" if verdict else "")
+        yield "note", _text(note, "dim")
     if verdict.conditions:
-        yield "where", _text(_shortened(", ".join(verdict.conditions), _MAX_FORMULA), "dim")
+        yield "where", _text(_shortened(", ".join(verdict.conditions), _MAX_FORMULA))
     if verdict.point:
         yield "at", _text(verdict.point)
+    if verdict.detail and not verdict:
+        yield "" if verdict.values else "why", _text(verdict.detail)
     if verdict.values:
         yield "left", _text(verdict.values[0])
         yield "right", _text(verdict.values[1])
-    if verdict.detail and not verdict:
-        yield "" if verdict.values else "why", _text(verdict.detail)
     if verdict.diagnosis:
-        kind = _text(f"{verdict.diagnosis.kind}: ", "bold")
-        yield "cause", Text.assemble(kind, _text(verdict.diagnosis.message))
+        kind = _text(f"{verdict.diagnosis.kind}. ", "bold")
+        yield "cause", Text.assemble(kind, _text(f"{verdict.diagnosis.message}."))
     if verdict.correction:
         yield "should be", _text(verdict.correction, "green")
 

@@ -35,6 +35,10 @@ def complain():
     raise InputError("it is bad", "Mend it.")
 
 
+def warm_up(handle, timeout):
+    yield None
+
+
 def refute_then_stall(handle):
     yield Verdict(Status.REFUTED)
     time.sleep(30)

@@ -102,6 +102,7 @@ def test_a_trace_that_misleads_is_not_trusted():
         ("2*sin(x/2)^2/sigma^2", lambda x, mu, sigma: (1 - np.cos(x)) / sigma**2),
         ("x^2/(sqrt(x^4 + 1) + x^2)", lambda x, mu, sigma: x**2 * (np.sqrt(x**4 + 1) - x**2)),
         ("exp(x)*softplus(-x)", lambda x, mu, sigma: np.exp(x) * np.log(1 + np.exp(-x))),
+        ("loggamma(sigma)", lambda x, mu, sigma: np.log(special.gamma(sigma))),
         ("log(Phi(-z))", lambda x, mu, sigma: np.log(1 - special.ndtr((x - mu) / sigma))),
     ],
 )
