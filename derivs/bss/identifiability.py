@@ -1,0 +1,118 @@
+"""From a fitted system to what the data leave open about it, in words."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, stats
+from scipy.sparse.csgraph import connected_components
+
+from derivs.bss import starts
+from derivs.bss.search import Candidate
+from derivs.bss.system import System, convolve, innovate, mixing_taps
+from derivs.estimate.densities import summarise
+from derivs.estimate.descent import Array
+
+_TIE = 5.0  # nats
+_CHANCE = 1e-5  # of taking equal spectra for different ones
+_UNMIXED = 0.98  # of the energy
+
+
+def settle(candidates: list[Candidate], x: Array) -> tuple[System, list[str]]:
+    """The best system, with what the data cannot fix set by convention, and the doubts."""
+    system, prior, loss = candidates[0]
+    lags, order = len(system.taps), system.predictors.shape[1]
+    z = system.compensate(x)
+    y = convolve(system.taps, z)
+    gaussian = np.flatnonzero(_look_gaussian(system, innovate(system.predictors, y), prior.freedom))
+    doubts = []
+    if lags > 1 and len(gaussian):
+        doubts.append(
+            "a source looks Gaussian, so it cannot be identified: the phase of its filter is open"
+        )
+    for group in _of_one_spectrum(y, gaussian, order) if lags == 1 else []:
+        system = _nearest_the_sensors(system, z, group)
+        advice = "" if order else " If they differ in spectrum, set a Markov order."
+        doubts.append(
+            f"{len(group)} sources look Gaussian{' with one spectrum' if order else ''}, so they "
+            f"cannot be identified: any rotation of them fits as well, and the one nearest the "
+            f"sensors was taken.{advice}".rstrip(".")
+        )
+    if not doubts and system.compensators and _has_unmixed_source(system, z):
+        doubts.append(
+            "a source reaches one sensor alone, unmixed, so it cannot be identified: "
+            "any increasing function of it fits as well"
+        )
+    if not doubts and len(candidates) > 1 and candidates[1].loss < loss + _TIE:
+        doubts.append(
+            "the sources cannot be identified with confidence: a different separation fits "
+            "almost as well. More samples may settle it"
+        )
+    return system, doubts
+
+
+def _look_gaussian(system: System, e: Array, freedom: float) -> list[bool]:
+    """Whether each learned density gains no more over a Gaussian than fitting it would."""
+    verdicts = []
+    for density, row in zip(system.densities, e, strict=True):
+        gaussian = -len(row) / 2 * np.log(2 * np.pi * np.e * row.var())
+        gain = density.terms(*summarise(row)).log_density - gaussian
+        verdicts.append(gain < (9 + freedom / 2) * _redundancy(row))
+    return verdicts
+
+
+def _redundancy(row: Array) -> float:
+    """How many correlated samples say as much about shape as one independent sample."""
+    row = row[:8192] - row[:8192].mean()
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(row, 2 * len(row))) ** 2)[: len(row) // 8]
+    correlations = covariances[1:] / (covariances[:1] + np.finfo(float).tiny)
+    return float(1 + 2 * np.sum(np.abs(correlations) ** 3))
+
+
+def _of_one_spectrum(y: Array, sources: Array, order: int) -> list[Array]:
+    """The groups of two or more `sources` that one predictor serves as well as their own."""
+    if len(sources) < 2:
+        return []
+
+    def log_error(rows: Array) -> float:
+        return np.log(innovate(starts.fit_predictor(rows, order), rows).var(axis=1)).sum()
+
+    own = [log_error(y[[i]]) for i in sources]
+    # The fit has turned the pair to where their spectra differ most, hence twice the order.
+    limit = stats.chi2.isf(_CHANCE, 2 * order) if order else np.inf
+    alike = np.eye(len(sources), dtype=bool)
+    for a, b in zip(*np.triu_indices(len(sources), 1), strict=True):
+        alike[a, b] = y.shape[1] * (log_error(y[sources[[a, b]]]) - own[a] - own[b]) < limit
+    count, labels = connected_components(alike, directed=False)
+    return [group for label in range(count) if len(group := sources[labels == label]) > 1]
+
+
+def _nearest_the_sensors(system: System, z: Array, group: Array) -> System:
+    """Turn `group` so that its innovations correlate most with the sensors' own."""
+    rows = system.taps[0, group]
+    news = innovate(starts.fit_predictor(rows @ z, system.predictors.shape[1]), z)
+    covariance = news @ news.T
+    rows = starts.inverse_root(rows @ covariance @ rows.T) @ rows
+    correlations = rows @ covariance / np.sqrt(np.diag(covariance))
+    sensors = np.argsort(-(correlations**2).sum(axis=0))[: len(group)]
+    left, _, right = np.linalg.svd(correlations[:, sensors])
+    taps = system.taps.copy()
+    taps[0, group] = (left @ right).T @ rows
+    return replace(system, taps=taps)
+
+
+def _has_unmixed_source(system: System, z: Array) -> bool:
+    spreads = convolve(system.taps, z).std(axis=1)
+    energy = (mixing_taps(system.taps) * spreads / z.std(axis=1)[:, None]) ** 2
+    of_sensor, of_source = energy.sum(axis=(0, 2))[:, None], energy.sum(axis=(0, 1))
+    return bool(np.any(energy > _UNMIXED * np.maximum(of_sensor, of_source)))
+
+
+def in_standard_form(system: System, x: Array) -> tuple[Array, Array]:
+    """The taps and predictors, with source i of unit variance and loudest, upright, at sensor i."""
+    z = system.compensate(x)
+    taps = system.taps / convolve(system.taps, z).std(axis=1)[:, None]
+    mixing = mixing_taps(taps) / z.std(axis=1)[:, None]
+    sensors, sources = optimize.linear_sum_assignment((mixing**2).sum(axis=0), maximize=True)
+    responses = mixing[:, sensors, sources]
+    signs = np.where(responses.max(axis=0) >= -responses.min(axis=0), 1, -1)
+    return taps[:, sources] * signs[:, None], system.predictors[sources]

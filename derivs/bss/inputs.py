@@ -1,0 +1,97 @@
+"""From what a user passes to signals shaped (channels, samples), or a message that says why not."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from derivs.errors import InputError, LimitError
+from derivs.estimate.descent import Array
+
+FEWEST_SAMPLES = 10
+MOST_CHANNELS = 256
+_DEPENDENT = 1e-6  # of a channel's spread is left by the others; above float32's rounding
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise InputError(f"it is {value!r}", f"Give a whole number from {least} to {most}.", name)
+    return int(value)
+
+
+def channel(estimator: BaseEstimator, index: int) -> str:
+    names = getattr(estimator, "feature_names_in_", None)
+    return f"X[:, {index}]" if names is None else f"column `{names[index]}`"
+
+
+def read_signals(estimator: BaseEstimator, table: Any, fitting: bool) -> Array:
+    try:
+        table = validate_data(
+            estimator, table, reset=fitting, dtype=np.float64, ensure_all_finite=False
+        )
+    except ValueError as error:
+        raise InputError(str(error).rstrip(".")) from None
+    x = np.ascontiguousarray(table.T)
+    remedy = "Fill the gap or drop the sample."
+    refuse_samples(estimator, ~np.isfinite(x), "is missing or infinite (NaN or inf)", remedy)
+    if not fitting:
+        return x
+    if x.shape[1] < FEWEST_SAMPLES:
+        raise InputError(
+            f"there are fewer than {FEWEST_SAMPLES} samples (n_samples = {x.shape[1]})",
+            "Give one row for each sample and one column for each channel.",
+        )
+    if len(x) > MOST_CHANNELS:
+        raise LimitError(
+            f"there are {len(x)} channels, and the limit is {MOST_CHANNELS}",
+            "Give one row for each sample, or reduce the channels first, as with PCA.",
+        )
+    for index in np.flatnonzero(x.min(axis=1) == x.max(axis=1)):
+        raise InputError("it is constant", "Drop this channel.", channel(estimator, index))
+    return x
+
+
+def refuse_samples(estimator: BaseEstimator, is_bad: Any, fault: str, remedy: str) -> None:
+    if is_bad.any():
+        sample, index = np.argwhere(is_bad.T)[0]
+        cause = f"sample {sample + 1} of {is_bad.shape[1]} {fault}"
+        raise InputError(cause, remedy, channel(estimator, index))
+
+
+def standardise(x: Array) -> tuple[Array, Array, Array]:
+    """The channels at zero mean and unit variance, whatever their units; the means and spreads."""
+    means = x.mean(axis=1, keepdims=True)
+    x = x - means
+    peaks = np.maximum(x.max(axis=1), -x.min(axis=1))[:, None]
+    x /= peaks
+    spreads = np.sqrt(np.vecdot(x, x) / x.shape[1])[:, None]
+    x /= spreads
+    return x, means[:, 0], (peaks * spreads)[:, 0]
+
+
+def refuse_dependent(estimator: BaseEstimator, x: Array, distorted: bool) -> None:
+    """Raise if a channel of standardised x adds nothing: there would be too few sensors."""
+    if x.shape[1] <= len(x):
+        raise InputError(
+            f"there are {len(x)} channels but only {x.shape[1]} samples",
+            "Give one row for each sample and one column for each channel.",
+        )
+    gram = x @ x.T / x.shape[1]
+    for index in range(1, len(x)):
+        weights = np.linalg.solve(gram[:index, :index], gram[:index, index])
+        if 1 - weights @ gram[:index, index] < _DEPENDENT**2:
+            used = [channel(estimator, j) for j in np.flatnonzero(np.abs(weights) > 1e-4)]
+            verb = "duplicates" if len(used) == 1 else "is a linear combination of"
+            cause = f"it {verb} {', '.join(used)}"
+            raise InputError(cause, "Drop this channel.", channel(estimator, index))
+    for earlier in range(len(x) - 1) if distorted else ():
+        steps = np.diff(x[earlier + 1 :, np.argsort(x[earlier])])
+        for later in np.flatnonzero((steps.min(axis=1) >= 0) | (steps.max(axis=1) <= 0)):
+            cause = f"it duplicates {channel(estimator, earlier)}, up to a distortion"
+            raise InputError(cause, "Drop this channel.", channel(estimator, earlier + 1 + later))

@@ -1,0 +1,163 @@
+"""`derivs separate`: a table or a WAV file in; the sources and a plot of them out."""
+
+import io
+import re
+import warnings
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from derivs.errors import InputError, at
+from derivs.files import refuse_to_overwrite, write_atomically
+
+
+class Method(StrEnum):
+    linear = "linear"
+    post_nonlinear = "post-nonlinear"
+    convolutive = "convolutive"
+    wiener = "wiener"
+    square_law = "square-law"
+
+
+_CLASSES = {
+    Method.linear: "LinearICA",
+    Method.post_nonlinear: "PostNonlinearICA",
+    Method.convolutive: "ConvolutiveICA",
+    Method.wiener: "WienerInverter",
+    Method.square_law: "SquareLawICA",
+}
+_OPTIONS = {"markov_order": "--markov-order", "n_taps": "--taps", "sign_rule": "--sign-rule"}
+_TABLES, _PICTURES = (".csv", ".tsv", ".npy", ".npz"), (".png", ".svg", ".pdf")
+_CLOCKS = ("t", "time", "timestamp", "index", "sample", "")
+
+
+def separate(
+    method: Annotated[Method, typer.Argument(metavar="METHOD", help=", ".join(Method) + ".")],
+    data: Annotated[Path, typer.Argument(help="A table with a column a channel, or a WAV file.")],
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", help="A new file for the sources. Default: DATA-sources."),
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="A new .png, .svg or .pdf file. Default: beside --out.")
+    ] = None,
+    no_plot: Annotated[bool, typer.Option("--no-plot", help="Draw nothing.")] = False,
+    columns: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The channels to use. Default: all.")
+    ] = None,
+    markov_order: Annotated[
+        int | None, typer.Option(help="Past samples that predict a source.")
+    ] = None,
+    taps: Annotated[int | None, typer.Option(help="Length of the separating filters.")] = None,
+    sign_rule: Annotated[str | None, typer.Option(help="search or greedy.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the starts.")] = 0,
+) -> None:
+    """Recover the independent sources behind some sensors' signals.
+
+    \b
+    linear          x = A s
+    post-nonlinear  x = f(A s), for unknown monotone distortions f
+    convolutive     x = f(A * s), for unknown filters A
+    wiener          x = f(h * s), in each column on its own
+    square-law      x = (A s)^2, for smooth sources
+
+    \b
+    Example:
+      derivs separate post-nonlinear sensors.csv --markov-order 2
+    """
+    import numpy as np
+
+    from derivs.bss.recordings import encode_wav, is_wav, read_recording
+    from derivs.estimate.tables import encode_table
+
+    out = out or data.parent / f"{data.stem}-sources{'.wav' if is_wav(data) else '.csv'}"
+    _check_output(out, (".wav", *_TABLES) if is_wav(data) else _TABLES)
+    picture = None if no_plot else plot or out.with_suffix(".png")
+    if picture:
+        _check_output(picture, _PICTURES)
+    options = {"markov_order": markov_order, "n_taps": taps, "sign_rule": sign_rule}
+    separator = _separator(method, options, seed)
+
+    chosen = None if columns is None else [name.strip() for name in columns.split(",")]
+    table, rate = read_recording(data, chosen)
+    names, readings = list(table.columns), np.array(list(table.columns.values())).T
+    with at(str(data)):
+        if chosen is None:
+            _refuse_clock(table.columns)
+        _fit(separator, readings, names)
+    sources = separator.transform(readings)
+
+    if rate is not None and is_wav(out):
+        write_atomically(out, encode_wav(sources, rate))
+    else:
+        named = {f"s{i}": source for i, source in enumerate(sources.T, 1)}
+        write_atomically(out, encode_table(named, out.suffix))
+    typer.echo(
+        f"Wrote {len(names)} source{'s' * (len(names) > 1)} of {table.rows:,} samples to {out}."
+    )
+    if picture:
+        from derivs.show import separation
+
+        content = io.BytesIO()
+        separation.plot(separator, readings, names).savefig(content, format=picture.suffix[1:])
+        write_atomically(picture, content.getvalue())
+        typer.echo(f"Drew them in {picture}.")
+    for message in separator.warnings_:
+        typer.echo(f"warning: {_named(message, names)}", err=True)
+
+
+def _check_output(path: Path, suffixes: tuple[str, ...]) -> None:
+    if path.suffix.lower() not in suffixes:
+        remedy = f"End its name in {', '.join(suffixes[:-1])} or {suffixes[-1]}."
+        raise InputError("this kind of file cannot be written from these data", remedy, str(path))
+    refuse_to_overwrite(path)
+
+
+def _separator(method: Method, options: dict[str, Any], seed: int) -> Any:
+    from derivs import bss
+
+    separator = getattr(bss, _CLASSES[method])(random_state=seed)
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given:
+        if name not in separator.get_params():
+            raise InputError(f"the {method} method has no such option", "Omit it.", _OPTIONS[name])
+    return separator.set_params(**given)
+
+
+def _refuse_clock(columns: dict[str, Any]) -> None:
+    """A column of times or row numbers would silently be unmixed with the rest."""
+    import numpy as np
+
+    for name, values in columns.items():
+        steps = np.diff(values)
+        if len(steps) > 2 and steps.min() > 0:
+            if name.lower() in _CLOCKS or steps.max() < 1.5 * steps.min():
+                others = ",".join(other for other in columns if other != name)
+                remedy = f"Name the channels, as in --columns {others or name}."
+                raise InputError("it looks like a clock, not a sensor", remedy, f"column `{name}`")
+
+
+def _fit(separator: Any, readings: Any, names: list[str]) -> None:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from derivs.bss import SeparationWarning
+
+    console = Console(stderr=True)
+    with (
+        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
+        warnings.catch_warnings(action="ignore", category=SeparationWarning),
+    ):
+        task = bar.add_task("Separating", total=1)
+        try:
+            separator.fit(readings, progress=lambda done: bar.update(task, completed=done))
+        except InputError as error:
+            place = _OPTIONS.get(error.place) or _named(error.place, names)
+            raise InputError(_named(error.cause, names), error.remedy, place) from None
+
+
+def _named(message: str, names: list[str]) -> str:
+    """With the file's names for the columns that a separator knows only by position."""
+    return re.sub(r"X\[:, (\d+)\]", lambda match: f"column `{names[int(match[1])]}`", message)

@@ -1,0 +1,74 @@
+"""From a loss, its gradient and a guess of its curvature to a nearby minimum, by L-BFGS."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+_MEMORY = 12
+_HALVINGS = 12
+
+
+class Descent(NamedTuple):
+    point: Array
+    loss: float
+    gain: float  # how far the loss fell
+
+
+def descend(
+    loss: Callable[[Array], tuple[float, Array]],
+    point: Array,
+    precondition: Callable[[Array], Array],
+    steps: int,
+    tolerance: float,
+    reach: Array | float = 1.0,
+) -> Descent:
+    """Take up to `steps` steps, and stop once two in a row gain less than `tolerance`.
+
+    `precondition` multiplies by a guess of the inverse Hessian. No step leaves its range,
+    so a singular guess holds linear constraints. No step moves a coordinate beyond `reach`.
+    """
+    value, gradient = loss(point)
+    first, last_gain, scale = value, np.inf, 1.0
+    memory: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+    for _ in range(steps):
+        step = -_quasi_newton(gradient, memory, precondition, scale)
+        step /= max(1.0, np.abs(step / reach).max())
+        for _ in range(_HALVINGS):
+            new_value, new_gradient = loss(point + step)
+            if new_value <= value + 1e-4 * (gradient @ step):
+                break
+            step /= 3
+        else:
+            break
+        change = new_gradient - gradient
+        if (curvature := float(step @ change)) > 0:
+            memory.append((step, change, curvature))
+            scale = curvature / max(float(change @ precondition(change)), 1e-3 * curvature)
+        gain = value - new_value
+        point, value, gradient = point + step, new_value, new_gradient
+        if max(gain, last_gain) < tolerance:
+            break
+        last_gain = gain
+    return Descent(point, value, first - value)
+
+
+def _quasi_newton(
+    gradient: Array,
+    memory: deque[tuple[Array, Array, float]],
+    precondition: Callable[[Array], Array],
+    scale: float,
+) -> Array:
+    """The two-loop recursion."""
+    direction, shares = gradient.copy(), []
+    for step, change, curvature in reversed(memory):
+        shares.append(step @ direction / curvature)
+        direction -= shares[-1] * change
+    direction = scale * precondition(direction)
+    for step, change, curvature in memory:
+        direction += (shares.pop() - change @ direction / curvature) * step
+    return direction

@@ -1,0 +1,87 @@
+"""`derivs separate`."""
+
+import numpy as np
+import pytest
+from matplotlib import image
+from scipy.io import wavfile
+from typer.testing import CliRunner
+
+from derivs import InputError
+from derivs.cli import app
+
+SOURCES = np.random.default_rng(0).uniform(-1, 1, (1200, 2))
+MIXED = SOURCES @ [[0.6, 0.3], [0.2, 0.6]]
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save("data.csv", MIXED, "left,right")
+
+
+def save(name, values, header):
+    np.savetxt(name, values, delimiter=",", header=header, comments="")
+
+
+def separate(arguments):
+    result = CliRunner().invoke(app, ["separate", *arguments.split()], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def assert_recovered(found):
+    assert np.diag(np.corrcoef(SOURCES.T, found.T)[:2, 2:]).min() > 0.99
+
+
+def test_a_table_gives_sources_and_a_plot(tmp_path):
+    save("bent.csv", np.tanh(2 * MIXED), r"$\oops$,b")
+    assert "bent-sources.csv" in separate("post-nonlinear bent.csv")
+    assert_recovered(np.loadtxt("bent-sources.csv", delimiter=",", skiprows=1))
+    assert image.imread(tmp_path / "bent-sources.png").std() > 0.05
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [MIXED.astype("f4"), (30000 * MIXED).astype("i2"), (128 + 120 * MIXED).astype("u1")],
+    ids=["float", "16 bits", "8 bits"],
+)
+def test_a_wav_file_gives_a_wav_file(samples):
+    wavfile.write("mix.WAV", 8000, samples)
+    separate("linear mix.WAV --no-plot")
+    rate, found = wavfile.read("mix-sources.wav")
+    assert rate == 8000
+    assert 0.9 < np.abs(found).max() < 1
+    assert_recovered(found)
+
+
+def test_a_clock_is_not_taken_for_a_sensor():
+    save("timed.csv", np.column_stack([np.arange(1200) / 50, MIXED]), "seconds,a,b")
+    with pytest.raises(InputError, match=r"`seconds`.*--columns a,b"):
+        separate("linear timed.csv")
+    separate("linear timed.csv --columns a,b --no-plot -o out.npz")
+    assert_recovered(np.transpose(list(np.load("out.npz").values())))
+
+
+def test_warnings_name_the_column():
+    save("short.csv", MIXED[:40, :1], "left")
+    assert "warning: In column `left`, 40 samples" in separate("wiener short.csv --no-plot")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("square-law data.csv", r"data.csv, column `\w+`: sample \d+ of 1200 is negative"),
+        ("linear data.csv --taps 5", "--taps: the linear method has no such option"),
+        ("linear data.csv --markov-order -1", "--markov-order: it is -1"),
+        ("linear data.csv -o data.csv", "exists already"),
+        ("linear data.csv -o out.wav", "cannot be written"),
+        ("linear data.csv --plot out.doc", "cannot be written"),
+        ("linear missing.wav", "cannot be read"),
+        ("linear broken.wav", "not a whole"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(arguments, message, tmp_path):
+    (tmp_path / "broken.wav").write_bytes(b"RIFF\x04\0\0\0WAVE")
+    with pytest.raises(InputError, match=message):
+        separate(arguments)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["broken.wav", "data.csv"]
