@@ -73,7 +73,7 @@ def ascend(
     for _ in range(_ROUNDS):
         hill = _Hill(surface, box, theta, local, rows, chosen, tolerance)
         before, (theta, local) = local.value, hill.climb()
-        if hill.is_level or local.value - before <= tolerance:
+        if hill.is_level or local.value - before <= (1e-4 if hill.is_walled else tolerance):
             break
     return theta, local, hill.is_level
 
@@ -98,7 +98,7 @@ class _Hill:
         widest = np.where(self.box.ends > 0, 3.0, 1e3 * (1 + np.abs(self.origin)))
         curvature = np.abs(np.diag(self._in_free(theta, local).hessian))
         self.scale = np.minimum(widest, 1 / np.sqrt(curvature))
-        self.best, self.is_level = (theta, local), False
+        self.best, self.is_level, self.is_walled = (theta, local), False, False
         self.last = (0 * self.scale).tobytes(), _tipped(self._in_free(theta, local))
 
     def climb(self) -> tuple[Array, Local]:
@@ -124,7 +124,7 @@ class _Hill:
             local = self.surface(theta)
             free = local and self._in_free(theta, local)
             if not (local and free and np.abs(free.hessian).max() < 1e100):
-                free = Local(np.inf, 0 * self.scale, np.eye(len(step)))
+                free, self.is_walled = Local(np.inf, 0 * self.scale, np.eye(len(step))), True
             elif local.value >= self.best[1].value:
                 self.best = theta, local
                 self._stop_if_level(free)
@@ -169,17 +169,18 @@ def _certify(surface: Surface, theta: Array, local: Local) -> Array | None:
     """The covariance, if the likelihood is a downward bowl around `theta`.
 
     Gradient and Hessian alone can be fooled: along a curved ridge, or on the way to infinity, both
-    vanish together. There the Hessian is quite another a hundredth of a standard error away.
+    vanish together. There the Hessian is quite another a few Newton steps away.
     """
     values, axes = principal_axes(-local.hessian)
     newton = local.gradient @ axes
     if values[0] <= _SINGULAR or newton @ newton > 1e-5 + 1e-12 * abs(local.value):
         return None
-    uphill = axes @ newton / np.linalg.norm(newton) if newton.any() else axes[:, -1]
-    for step in (uphill, axes[:, 0]):
-        if (probe := surface(theta + _PROBE * step)) is None:
+    reach = max(30 * float(np.linalg.norm(newton)), 1e-4)
+    step = reach * axes @ np.random.default_rng(0).uniform(0.5, 1.5, len(theta))
+    for probe in (surface(theta + step), surface(theta - step)):
+        if probe is None or not np.isfinite(curvature := -axes.T @ probe.hessian @ axes).all():
             return None
-        if not 0.25 < -(step @ probe.hessian @ step) < 4:
+        if np.abs(np.linalg.eigvalsh(curvature) - 1).max() > 0.75:
             return None
     return axes @ axes.T
 

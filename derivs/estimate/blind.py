@@ -15,7 +15,7 @@ import numpy as np
 from scipy import interpolate, linalg, special
 
 from derivs.estimate.ascent import Peak, ascend, diagnose, principal_axes
-from derivs.estimate.densities import _LEAST_FREEDOM, Density, learn_density
+from derivs.estimate.densities import LEAST_FREEDOM, Density, learn_density
 from derivs.estimate.descent import descend
 from derivs.estimate.problem import Local, Problem
 from derivs.estimate.tables import Array
@@ -124,7 +124,7 @@ class _Blind:
                 penalty, pull = law.density.penalty(self.freedom)
                 # The penalty should soften edges, not reward a θ that only stretches the source.
                 centred = values[name] - values[name].mean()
-                squares, degree = centred @ centred, self.freedom + _LEAST_FREEDOM
+                squares, degree = centred @ centred, self.freedom + LEAST_FREEDOM
                 value += total - penalty - degree / 2 * np.log(squares)
                 pulls.append(slope - degree / squares * centred)
                 own.append(gradient - pull)
@@ -266,9 +266,10 @@ def climb_blind(problem: Problem, theta: Array) -> Peak:
     if values[0] <= 1e-9 or newton @ newton > 0.01:
         flaw, culprits = diagnose(surface, problem.box, theta, local, is_level)
         return replace(failed, theta=theta, flaw=flaw, culprits=culprits, is_level=is_level)
-    # Edges fitted to these very rows make the sandwich too thin, so the Hessian bounds it below.
+    # Edges fitted to these very rows make the sandwich too thin, and the inverse Hessian is too
+    # wide for a softened edge. Their geometric mean, as a floor, covers well in simulations.
     variances, turn = np.linalg.eigh(axes.T @ surface.information(theta) @ axes)
-    axes = axes @ turn * np.sqrt(np.maximum(variances, 1))
+    axes = axes @ turn * np.sqrt(np.maximum(variances, np.sqrt(np.abs(variances))))
     return Peak(theta, local.value, surface, surface.scores, axes @ axes.T)
 
 

@@ -13,7 +13,9 @@ class _Explained(Exception):
     pass
 
 
-def enter(problem: Problem, theta: Array, covariance: Array | None = None) -> tuple[Array, int]:
+def enter(
+    problem: Problem, theta: Array, covariance: Array | None = None, passes: int = 3
+) -> tuple[Array, int]:
     """The best point found near `theta`, and how many rows fail there.
 
     Steps are sized by `covariance`, if there is one.
@@ -24,13 +26,13 @@ def enter(problem: Problem, theta: Array, covariance: Array | None = None) -> tu
     if covariance is not None:
         values, vectors = np.linalg.eigh(covariance[np.ix_(chosen, chosen)])
         axes[chosen] = vectors * np.sqrt(np.abs(values)) / slopes[chosen, None]
-    best = (np.inf, np.inf), np.zeros(len(chosen))
+    best = np.inf, np.zeros(len(chosen))
 
     def cost(step: Array, rank: Callable[[float, float], float]) -> float:
         nonlocal best
         misfit = problem.misfit(box.point(origin + axes @ step))
-        if misfit < best[0]:
-            best = misfit, step.copy()
+        if misfit[0] < best[0]:
+            best = misfit[0], step.copy()
         if not misfit[0]:
             raise _Explained
         return min(rank(*misfit), 1e300)
@@ -40,14 +42,14 @@ def enter(problem: Problem, theta: Array, covariance: Array | None = None) -> tu
     ranks = [lambda _, distance: distance] * 2 + [lambda count, distance: count + distance]
     start = best[1]
     try:
-        for rank, size in zip(ranks, (1.0, 0.3, 0.1), strict=True):
+        for rank, size in zip(ranks[:passes], (1.0, 0.3, 0.1), strict=False):
             simplex = start + size * np.vstack([0 * start, np.eye(len(start))])
             options = {"initial_simplex": simplex, "maxfev": 60 + 60 * len(start), "fatol": np.inf}
             options |= {"xatol": 1e-7 if len(start) == 1 else 1e-4, "adaptive": len(start) > 2}
             start = optimize.minimize(cost, start, (rank,), "Nelder-Mead", options=options).x
     except _Explained:
         pass
-    return box.point(origin + axes @ best[1]), int(min(best[0][0], problem.rows))
+    return box.point(origin + axes @ best[1]), int(min(best[0], problem.rows))
 
 
 def interval(problem: Problem, theta: Array, index: int, halvings: int = 5) -> tuple[float, float]:

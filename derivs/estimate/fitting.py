@@ -15,6 +15,7 @@ from derivs.estimate.progress import Progress
 from derivs.estimate.result import Fit, FitError
 from derivs.estimate.search import is_tie, search
 from derivs.estimate.tables import Array, Table, read_columns
+from derivs.estimate.trimming import rows_to_set_aside
 from derivs.estimate.values import read_values
 from derivs.model.file import ModelLike, load
 
@@ -87,7 +88,10 @@ def _fit(whole: Problem, table: Table, given: dict[str, float], budget: int) -> 
     problem, peaks = whole, search(whole, given)
     aside = np.zeros(0, int)
     if budget and peaks[0].flaw in ("unexplained", "edge"):
-        problem, peaks, aside = _set_rows_aside(whole, peaks, budget)
+        aside, theta = rows_to_set_aside(whole, peaks[0].theta, budget)
+        if len(aside):
+            problem = whole.without(aside)
+            peaks = search(problem, dict(zip(whole.model.parameters, theta, strict=True)))
     if peaks[0].flaw:
         raise wording.failure(problem, peaks[0], table, aside, budget)
     tied = [peaks[0], *(peak for peak in peaks[1:] if is_tie(problem, peaks[0], peak))]
@@ -122,33 +126,3 @@ def _plainer(a: Peak, b: Peak, preferred: Array) -> Peak:
         if (clear := lead[np.abs(lead) > 2 * errors]).size:
             return a if clear[0] > 0 else b
     return a
-
-
-def _set_rows_aside(
-    whole: Problem, peaks: list[Peak], budget: int
-) -> tuple[Problem, list[Peak], np.ndarray]:
-    """Leave out the rows that fail; then those that only just pass, while they spoil the fit."""
-    problem, kept = whole, np.arange(whole.rows)
-    while spare := budget - (whole.rows - len(kept)):
-        peak = peaks[0]
-        if peak.unexplained > spare or peak.flaw in ("flat", "boundary"):
-            break
-        if peak.flaw:
-            count = peak.unexplained or max(1, (whole.rows - len(kept)) // 2)
-            worst = np.argsort(-problem.strain(peak.theta))[: min(count, spare)]
-        else:
-            worst = _overbearing(problem, peak)[:spare]
-        if not len(worst):
-            break
-        kept = np.delete(kept, worst)
-        problem = whole.take(kept)
-        peaks = search(problem, dict(zip(whole.model.parameters, peak.theta, strict=True)))
-    return problem, peaks, np.setdiff1d(np.arange(whole.rows), kept)
-
-
-def _overbearing(problem: Problem, peak: Peak) -> np.ndarray:
-    """The rows that each move the estimate far more than a sound row could, strongest first."""
-    covariance = np.asarray(peak.covariance)
-    pulls = np.concatenate([(s * (covariance @ s)).sum(axis=0) for s in peak.scores(peak.theta)])
-    order = np.argsort(-pulls)
-    return order[pulls[order] > max(0.1, 50 * len(covariance) / problem.rows)]

@@ -4,6 +4,7 @@ A model's [inverse] gives them directly. Without one, a damped Newton method sol
 It looks inside the sources' domain first, and leaves it only where it finds no solution there.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,18 @@ from derivs.estimate.coordinates import Box
 from derivs.estimate.kernels import pieces
 from derivs.estimate.tables import Array, Columns
 from derivs.formula.functions import absolute
-from derivs.formula.graph import Node, add_all, all_of, build, substitute, symbol, where
+from derivs.formula.graph import (
+    ONE,
+    UNDEFINED,
+    Node,
+    add_all,
+    all_of,
+    build,
+    names,
+    substitute,
+    symbol,
+    where,
+)
 from derivs.model import linear
 from derivs.model.model import Model
 from derivs.native.kernel import Kernel
@@ -48,6 +60,15 @@ class Inverter:
             last = self._last = point, found
         return dict(zip(self.model.sources, last[1], strict=True))
 
+    def ambiguous(self, theta: Array) -> np.ndarray:
+        """Which rows have a second solution in the domain, as far as a few more starts can tell."""
+        found = np.array(list(self.anywhere(theta).values()))
+        known, differs = [*self.columns.values(), *theta], np.zeros(found.shape[1], bool)
+        for point in self._cloud.T[: 0 if self.model.inverse else 8]:
+            other, _ = self._newton(known, point[:, None] + 0 * found, confined=True)
+            differs |= (np.abs(other - found) > 1e-3 * found.std(axis=1)[:, None]).any(axis=0)
+        return differs
+
     @cached_property
     def _inverse(self) -> Kernel:
         inverse = pieces(self.model).inverse
@@ -75,25 +96,30 @@ class Inverter:
         return list(sources)
 
     def _solve(self, known: list, start: Array) -> Array:
-        box, anywhere = self._box, np.full(len(start), np.inf)
-        sources, stopped = self._newton(known, start, box)
-        if (failed := np.flatnonzero(np.isnan(sources[0]))).size:
-            known = _rows(known, failed)
-            found, _ = self._newton(known, self._best_starts(known), box)
-            rest = np.isnan(found[0])
-            if rest.any():
-                outside = stopped[:, failed[rest]], Box(-anywhere, anywhere)
-                found[:, rest], _ = self._newton(_rows(known, rest), *outside)
-            sources[:, failed] = found
+        sources, stopped = self._newton(known, start, confined=True)
+        failed = np.arange(start.shape[1])
+        retries: list[tuple[Callable[[list, Array], Array], bool]] = [
+            (lambda known, _: self._best_starts(known), True),
+            (lambda _, stopped: self._across(stopped), True),
+            (lambda _, stopped: stopped, False),
+        ]
+        for turn, (choose, confined) in enumerate(retries):
+            if not (unsolved := np.isnan(sources[0, failed])).any():
+                break
+            failed, known = failed[unsolved], _rows(known, unsolved)
+            start = choose(known, stopped[:, failed])
+            sources[:, failed], ended = self._newton(known, start, confined)
+            if not turn:
+                stopped[:, failed] = ended
         return sources
 
-    def _newton(self, known: list, start: Array, box: Box) -> tuple[Array, Array]:
+    def _newton(self, known: list, start: Array, confined: bool) -> tuple[Array, Array]:
         """The solutions, NaN where there is none; and where each row's search stopped."""
         stopped, solved = np.array(start), np.zeros(start.shape[1], bool)
         active: np.ndarray = np.arange(start.shape[1])
-        sources, rate, ends = list(start), np.ones(len(active)), [*box.low, *box.high]
+        sources, rate = list(start), np.ones(len(active))
         for step in range(_STEPS):
-            *sources, rate = self._step(*sources, rate, *ends, *known)
+            *sources, rate = self._step(*sources, rate, float(confined), *known)
             going = rate > 0
             # Finished rows stay put, so they are taken out only once that pays.
             if 2 * np.count_nonzero(going) <= len(active) or step == _STEPS - 1:
@@ -104,12 +130,29 @@ class Inverter:
                 known = _rows(known, going)
         return np.where(solved, stopped, np.nan), stopped
 
+    @cached_property
+    def _cloud(self) -> Array:
+        shape = _CLOUD, len(self.model.sources)
+        return self._box.point(np.random.default_rng(0).logistic(size=shape)).T
+
     def _best_starts(self, known: list) -> Array:
         """For each row, the point of a cloud over the domain that mixes nearest to it."""
-        shape = _CLOUD, len(self.model.sources)
-        cloud = self._box.point(np.random.default_rng(0).logistic(size=shape)).T
         columns = [value[:, None] if np.ndim(value) else value for value in known]
-        return cloud[:, np.nan_to_num(self._distance(*cloud, *columns), nan=np.inf).argmin(axis=1)]
+        distances = np.nan_to_num(self._distance(*self._cloud, *columns), nan=np.inf)
+        return self._cloud[:, distances.argmin(axis=1)]
+
+    def _across(self, stopped: Array) -> Array:
+        """A source that ran into one end of its interval, as an angle may, tries the other."""
+        box = self._box[:, None]
+        is_pinned = (box.ends == 2) & (box.room(stopped) < 1e-2 * (box.high - box.low))
+        centre = self._box.centre[:, None]
+        return np.where(is_pinned, centre + 0.95 * (centre - stopped), stopped)
+
+    @cached_property
+    def _assumed(self) -> Node:
+        """The assumptions that pick among the solutions."""
+        rules = self.model.domain.assumptions
+        return all_of(rule for rule in rules if self.model.sources.keys() & names(rule))
 
     @cached_property
     def _residuals(self) -> list[Node]:
@@ -118,35 +161,39 @@ class Inverter:
 
     @cached_property
     def _distance(self) -> Kernel:
-        return Kernel(_squares(self._residuals), [*self.model.sources, *self._known])
+        distance = where(self._assumed, _squares(self._residuals), UNDEFINED)
+        return Kernel(distance, [*self.model.sources, *self._known])
 
     @cached_property
     def _step(self) -> Kernel:
         """One step at a row's own rate. The new rate is 0 once solved, and -1 once hopeless."""
         sources = [symbol(name) for name in self.model.sources]
         rate, matrix = symbol("#rate"), pieces(self.model).jacobian_matrix
-        lows, highs = ([symbol(f"#{end}{i}") for i in range(len(sources))] for end in "lh")
+        confined = symbol("#confined")
         step = linear.solve(matrix, self._residuals)
-        # A source covers at most 99% of the way to an end.
-        moves = [
-            build("min", build("max", rate * d, (low - s) * 99 / 100), (high - s) * 99 / 100)
-            for s, d, low, high in zip(sources, step, lows, highs, strict=True)
-        ]
+        moves = []
+        for source, full, interval in zip(sources, step, self.model.sources.values(), strict=True):
+            move = rate * full
+            for op, end in (("max", interval.low), ("min", interval.high)):
+                # A source covers at most 99% of the way to an end.
+                move = move if end is None else build(op, move, (end - source) * 99 / 100)
+            moves.append(where(confined > 0, move, rate * full))
         trial = {s: s + move for s, move in zip(sources, moves, strict=True)}
         # Deuflhard's test: the next step, taken with this Jacobian, must be shorter.
         following = linear.solve(matrix, [substitute(r, trial) for r in self._residuals])
         size, after = _squares(step), _squares(following)
-        is_better = after < size * (1 - rate / 1000)
+        is_allowed = (confined <= 0) | substitute(self._assumed, trial)
+        is_better = is_allowed & (after < size * (1 - rate / 1000))
         is_exact = all_of(
             absolute(residual) <= absolute(symbol(x)) / 10**15
             for residual, x in zip(self._residuals, self.model.observations, strict=True)
         )
-        is_solved = is_exact | (size <= (_squares(sources) + build("div", 1, 10**8)) / 10**18)
+        is_solved = is_allowed & (is_exact | (size <= (_squares(sources) + ONE / 10**8) / 10**18))
         is_stuck = _squares(moves) < size / 10**8
         going = where(is_better, build("min", 2 * rate, 1), rate / 4)
         new_rate = where(is_solved, 0, where((rate > 0) & ~is_stuck & (size > 0), going, -1))
         outputs = [where(is_solved | (is_better & (rate > 0)), trial[s], s) for s in sources]
-        arguments = [node.value for node in (*sources, rate, *lows, *highs)]
+        arguments = [node.value for node in (*sources, rate, confined)]
         return Kernel([*outputs, new_rate], [*arguments, *self._known])
 
 

@@ -101,11 +101,14 @@ class Problem:
         self.model = programs.model
         self.rows = len(next(iter(columns.values())))
         self.box = Box.of(self.model.parameters.values())
-        self._inverter = Inverter(self.model, columns)
+        self.inverter = Inverter(self.model, columns)
 
     def take(self, rows: np.ndarray) -> "Problem":
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Problem(self.programs, columns, self.progress)
+
+    def without(self, rows: np.ndarray) -> "Problem":
+        return self.take(np.delete(np.arange(self.rows), rows))
 
     def sample(self, size: int) -> "Problem":
         """About `size` rows, the same on every run; or itself, if it has few more."""
@@ -114,7 +117,7 @@ class Problem:
         return self.take(np.unique(np.random.default_rng(0).integers(self.rows, size=size)))
 
     def sources(self, theta: Array) -> dict[str, Array]:
-        return self._inverter.anywhere(theta) if self.model.sources else {}
+        return self.inverter.anywhere(theta) if self.model.sources else {}
 
     def values(self, theta: Array) -> dict[str, Any]:
         self.progress.tick()

@@ -33,6 +33,25 @@ def search(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
     return peaks
 
 
+def follow(problem: Problem, theta: Array) -> Peak:
+    """The one peak that `theta` leads to."""
+    if problem.model.sources:
+        theta, unexplained = enter(problem, theta)
+        if unexplained:
+            return _failure(problem, theta, unexplained)
+        theta = centre(problem, theta)[0]
+    return _refine_from(problem, _fit_densities(problem, theta), None)
+
+
+def _fit_densities(problem: Problem, theta: Array) -> Array:
+    """Move the declared densities' parameters first: until they fit, a pole outweighs them."""
+    programs = problem.programs
+    if programs.learned or not programs.mixers:
+        return theta
+    shapes = [i for i in range(len(theta)) if i not in programs.mixers]
+    return ascend(problem.evaluate, problem.box, theta, problem.rows, shapes, 0.1)[0]
+
+
 def _rank(peak: Peak) -> tuple[int, bool, float]:
     # A climb that never levelled off met a pole, whose height says nothing about the estimate.
     return peak.unexplained, not peak.is_level, -peak.loglik - 1e-6 * (peak.flaw is None)
@@ -90,10 +109,12 @@ def _explore(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
 def _is_settled(problem: Problem, peaks: list[Peak], turns: int) -> bool:
     best = peaks[0]
     if best.unexplained:
-        return turns >= _FEWEST_STARTS + 2
+        return turns >= _FEWEST_STARTS + 4 * (not problem.programs.learned)
+    if not best.is_level:
+        return turns >= _MOST_STARTS // 2
     rivals = [p for p in peaks[1:] if not p.unexplained and not is_tie(problem, best, p)]
     # Where the likelihood is a patchwork of poles and peaks, only many starts find the best.
-    return best.is_level and turns >= _FEWEST_STARTS * (1 + 2 * len(rivals) + bool(best.flaw))
+    return turns >= _FEWEST_STARTS * (1 + 2 * len(rivals) + bool(best.flaw))
 
 
 def _start_from(
@@ -109,7 +130,7 @@ def _start_from(
     loose = [i for i in range(len(theta)) if i not in (*programs.mixers, *held)]
     if not problem.model.sources:
         return _refine_from(problem, starts.improved(theta, loose, tries), None)
-    theta, unexplained = enter(problem, theta)
+    theta, unexplained = enter(problem, theta, passes=1 if programs.learned else 3)
     if unexplained:
         return _blind(problem, theta) if programs.learned else _failure(problem, theta, unexplained)
     theta, widths = centre(problem, theta)
@@ -122,12 +143,7 @@ def _start_from(
     if tries > 3:
         shifted = theta + widths * starts.rng.uniform(-0.4, 0.4, len(theta))
         theta = shifted if problem.explains(shifted) else theta
-    # Until the densities fit, the Jacobian's poles outweigh them.
-    shapes = [i for i in range(len(theta)) if i not in programs.mixers]
-    theta = starts.improved(theta, loose, tries)
-    return climb(
-        problem, ascend(problem.evaluate, problem.box, theta, problem.rows, shapes, 0.1)[0]
-    )
+    return climb(problem, _fit_densities(problem, starts.improved(theta, loose, tries)))
 
 
 def _mirror_images(
@@ -143,9 +159,8 @@ def _mirror_images(
         local = None if problem.programs.learned else problem.evaluate(image.theta)
         if local and local.value > best.loglik - 2:
             found.append(climb(problem, image.theta))
-        elif len(mixers := problem.programs.mixers) == 1 and signs[mixers] < 0:
-            if problem.explains(image.theta):
-                found += filter(None, [_start_from(problem, starts, image.theta, [], 3, climbed)])
+        elif signs[problem.programs.mixers].tolist() == [-1] and problem.explains(image.theta):
+            found += filter(None, [_start_from(problem, starts, image.theta, [], 3, climbed)])
     return found
 
 

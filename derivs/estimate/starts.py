@@ -38,17 +38,13 @@ class Starts:
             return self.scattered(mirrored=False)
         reach = np.sqrt(self.problem.rows / np.abs(np.diag(local.hessian)))
         reach = np.nan_to_num(reach / self.box.slopes(peak.theta)[0], posinf=1.0)
-        free = self.box.free(peak.theta)
-        free, reach = (
-            np.where(self.box.ends > 0, np.clip(x, -c, c), x)
-            for x, c in ((free, np.where(self.box.ends == 2, 2, np.inf)), (reach, 1))
-        )
-        return self.box.point(
-            free + reach * self.rng.normal(size=len(free)) * self.rng.choice([1, 3])
-        )
+        free, ends = self.box.free(peak.theta), self.box.ends
+        free = np.where(ends == 2, np.clip(free, -2, 2), free)
+        reach = np.where(ends > 0, np.minimum(reach, 1), reach) * self.rng.choice([1, 3])
+        return self.box.point(free + reach * self.rng.normal(size=len(free)))
 
     def improved(self, theta: Array, moving: Sequence[int], tries: int) -> Array:
-        """Try other values for one parameter at a time, and keep those that raise the likelihood."""
+        """Try other values for one parameter at a time, and keep each one that does better."""
         best = self._height(theta)
         for _ in range(_DRAWS * bool(moving)):
             if best > -np.inf:

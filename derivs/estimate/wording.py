@@ -24,7 +24,7 @@ def failure(problem: Problem, peak: Peak, table: Table, aside: np.ndarray, budge
             )
             cause = (
                 f"no parameter value was found that explains every row: at best "
-                f"({_point(problem, peak)}), {len(rows):,} of {table.rows:,} "
+                f"({_point(problem, peak, problem.programs.limiters)}), {len(rows):,} of {table.rows:,} "
                 f"{'fails' if len(rows) == 1 else 'fail'}: {listed(table, rows)}"
             )
             share = float(f"{3 * len(rows) / table.rows:.0e}")
@@ -54,7 +54,7 @@ def failure(problem: Problem, peak: Peak, table: Table, aside: np.ndarray, budge
         case "flat":
             cause = (
                 f"the data do not determine {culprits}: the likelihood is flat that way, "
-                f"or rises towards infinity (the search stopped at {_point(problem, peak)})"
+                "or rises towards infinity"
             )
             remedy = "Look for parameters that act only together, and for collinear columns"
             remedy += (
@@ -98,6 +98,14 @@ def warnings(
             f"The likelihood is higher at {_point(problem, higher[0])}, where it has no "
             "maximum. This is the best interior maximum."
         )
+    if (
+        problem.model.sources
+        and (twice := problem.sample(200).inverter.ambiguous(best.theta)).any()
+    ):
+        found.append(
+            f"The mixing is not one-to-one: about {twice.mean():.0%} of the rows have a second "
+            "solution, which the likelihood leaves out. Narrow the sources' domains."
+        )
     if len(aside):
         found.append(
             f"{len(aside):,} of {table.rows:,} rows set aside: {listed(table, aside.tolist())}."
@@ -115,6 +123,6 @@ def listed(table: Table, rows: list[int]) -> str:
     return table.place(*rows[:_LISTED]) + more + ("" if table.line else " (counted from 0)")
 
 
-def _point(problem: Problem, peak: Peak) -> str:
-    pairs = zip(problem.model.parameters, peak.theta, strict=True)
-    return ", ".join(f"{name} = {value:.6g}" for name, value in pairs)
+def _point(problem: Problem, peak: Peak, only: list[int] | None = None) -> str:
+    names = list(problem.model.parameters)
+    return ", ".join(f"{names[i]} = {peak.theta[i]:.6g}" for i in only or range(len(names)))
