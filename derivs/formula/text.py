@@ -19,6 +19,7 @@ _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     rf"|(?P<name>{NAME})|(?P<power>[{_SUPERSCRIPTS}]+)|(?P<sign>\*\*|[<>=!]=|\S)"
 )
+_PYTHON = re.compile(rf"\b{NAME}\.{NAME}|\b__\w+__\(|\blambda(?: \w+)?:")
 _SYNONYMS = {
     **{"**": "^", "==": "=", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "≠": "!="},
     **{"′": "'", "and": "&", "or": "|", "not": "~"},
@@ -43,6 +44,12 @@ def read_text(text: str, scope: Scope) -> Reading:
     if len(text) > MAX_CHARACTERS:
         raise LimitError(
             f"the formula is longer than {MAX_CHARACTERS} characters", "Name its parts in [define]."
+        )
+    if code := _PYTHON.search(text):
+        raise InputError(
+            "this is Python code, which is never run",
+            "Write a plain formula, such as `exp(x)` for `np.exp(x)`.",
+            position(text, code.start()),
         )
     parser = _Parser(text, scope)
     try:

@@ -14,7 +14,7 @@ from typing import Any
 from derivs.errors import InputError, LimitError, at, position
 from derivs.formula import builtins
 from derivs.formula.floats import interpret
-from derivs.formula.graph import Node, postorder
+from derivs.formula.graph import Node, call, postorder, symbol
 from derivs.formula.scope import Reading, Scope
 from derivs.formula.text import read_text
 from derivs.model.declarations import signature
@@ -130,12 +130,13 @@ class Entries:
             scope = Scope(
                 {**scope.roles, **dict.fromkeys(shadowing, "argument")},
                 {f: arity for f, arity in scope.functions.items() if f not in formals},
-                lambda x: Node("symbol", value=x) if x in shadowing else self.scope.meaning(x),
+                lambda x: symbol(x) if x in shadowing else self.scope.meaning(x),
             )
         reading = read(self.tables[table][name], scope, self.manuscript)
         node = reading.node
         # A manuscript prints a definition as "name = formula".
-        if node.op == "equation" and node.args[0].op == "symbol" and node.args[0].value == name:
+        head = call(name, [symbol(x) for x in formals]) if formals else symbol(name)
+        if node.op == "equation" and node.args[0] is head:
             node = node.args[1]
         if node.op == "equation":
             raise InputError("this is an equation, not a formula", "Keep only its right side.")

@@ -28,7 +28,7 @@ MIXED = '[sources]\ns = "real"\nt = "real"\n[parameters]\na = "(0, 1)"\n[mixing]
         (X + "[define]\na = '(x + 1'", "[define] a, column 1", "never closed"),
         (X + "[define]\na = '2x'", "[define] a, column 2", "operator is missing"),
         (X + "[define]\na = 'zeta(x)'", "[define] a", "`zeta` is not a function"),
-        (X + "[define]\na = '__import__(\"os\")'", "[define] a", "not a function"),
+        (X + "[define]\na = '__import__(\"os\")'", "[define] a", "Python code"),
         (X + "[define]\na = '9^9^9^9'", "[define] a", "digits"),
         (X + '[define]\na = "$\\frac{x}{2}$"', "[define] a", "single quotes"),
         (X + '[define]\na = "$\\sqrt{x}$"', "line 4", "single quotes"),
