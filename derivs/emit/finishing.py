@@ -44,7 +44,7 @@ _ALGEBRAIC = {
     "cos",
 }
 _COSTS = {"symbol": 0, "number": 0, "neg": 0, "div": 4, "sqrt": 6, "sin": 15, "cos": 15}
-_LARGEST = 400
+_LARGEST, _EFFORT = 400, 2000
 _TRIALS, _WORSE = 12, 16
 
 
@@ -90,7 +90,7 @@ def shortened(value: Node, stable: Stable, domain: Domain) -> Node:
     if not 10 < len(order) < _LARGEST or not {node.op for node in order} <= _ALGEBRAIC:
         return value
     # With no domain to go by, it finds a form that is equal wherever the formula is defined.
-    short = stable(compact(value, Domain()))
+    short = stable(compact(value, Domain(), _EFFORT))
     if _cost(short) > 0.9 * _cost(value):
         return value
     # A ball of 53 bits bounds the rounding error, and does so alike on every machine.

@@ -94,6 +94,37 @@ def of_mean(
     return whole[:count], [whole[count * i : count * (i + 1)] for i in range(1, count + 1)]
 
 
+def by_predictors(
+    term: Node, parameters: Sequence[str], stable: Rewrite
+) -> tuple[Matrix, Matrix] | None:
+    """The Hessian by the largest parts that are linear in the parameters, and their gradients.
+
+    None unless those parts are few.
+    """
+    # 0 for no parameter, 1 for linear, 2 for anything else.
+    degree: dict[Node, int] = dict.fromkeys(map(symbol, parameters), 1)
+    predictors: dict[Node, None] = {}
+    for node in postorder(term):
+        inner = [degree[a] for a in node.args]
+        if node.op in ("add", "sub", "neg"):
+            degree[node] = max(inner)
+        elif node.op == "mul" or (node.op == "div" and not inner[1]):
+            degree[node] = min(sum(inner), 2)
+        else:
+            degree.setdefault(node, 2 * any(inner))
+        if degree[node] == 2:
+            predictors |= {a: None for a in node.args if degree[a] == 1}
+    if not 0 < len(predictors) <= len(parameters) / 2:
+        return None
+    inner_names = _placeholders("predictor", len(predictors))
+    order = [str(node.value) for node in inner_names]
+    cut = substitute(term, dict(zip(predictors, inner_names, strict=True)))
+    back = dict(zip(inner_names, predictors, strict=True))
+    bends = hessian(gradient(cut, order), order, gradient, stable)
+    weights = [_substituted(list(map(stable, row)), back) for row in bends]
+    return weights, [gradient(z, parameters) for z in predictors]
+
+
 def _meeting_points(term: Node, kind: Kinds) -> list[Node]:
     """The largest parts without data; none if one might be undefined in a branch not taken."""
     order = postorder(term)

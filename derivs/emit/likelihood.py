@@ -28,6 +28,7 @@ from derivs.model.calculus import Calculus
 from derivs.model.differentiation import gradient
 from derivs.model.model import Model
 
+_MANY = 16
 _RESULTS = ("value", "gradient", "hessian")
 # What undoes each of these is defined beyond its range.
 _NOT_ONTO = (
@@ -77,6 +78,9 @@ def of_all_samples(derivation: Derivation, name: str, order: int) -> Routine:
     needs = [*guards.needs(written), *guards.relaxed(_support(derivation, stable))]
     value = guards.applied(build("mean", term), needs, summed=True)
     value = substitute(value, {build("mean", term): build("mean", grouped)})
+    is_finite = equal(value - value, 0)
+    # A density that is infinite at a sample gives no likelihood.
+    value = where(is_finite | (value < 0), value, UNDEFINED)
 
     if order and model.sources and not model.inverse:
         total = _total(model, stable)
@@ -88,7 +92,6 @@ def of_all_samples(derivation: Derivation, name: str, order: int) -> Routine:
     outputs: Nested = value
     if order:
         derivatives = (tuple(slopes), tuple(map(tuple, bends)))[:order]
-        is_finite = equal(value - value, 0)
         outputs = (value, *(_only_if(is_finite, part, stable) for part in derivatives))
 
     left_out = [source for source in undeclared if source not in arbitrary]
@@ -99,6 +102,28 @@ def of_all_samples(derivation: Derivation, name: str, order: int) -> Routine:
         [*(model.observations if model.inverse else model.sources), *derivation.independent],
         _RESULTS[: order + 1],
     )
+
+
+def through_predictors(derivation: Derivation) -> Routine | None:
+    """For many parameters that enter through a few linear predictors: (W, D), by sample.
+
+    W holds the second derivatives by the predictors and D the predictors' slopes, so that the
+    Hessian is the mean of DᵀWD.
+    """
+    model, stable, parameters = (
+        derivation.model,
+        derivation.stable,
+        list(derivation.model.parameters),
+    )
+    if len(parameters) < _MANY or (model.sources and not model.inverse):
+        return None
+    term = stable(substitute(_term(derivation.calculus, ()), derivation.sources))
+    factors = gradients.by_predictors(term, parameters, stable)
+    if factors is None:
+        return None
+    outputs = tuple(tuple(tuple(map(stable, row)) for row in matrix) for matrix in factors)
+    arguments = [*model.observations, *derivation.independent]
+    return derivation.routine("hessian_factors", ["W and D."], outputs, arguments)
 
 
 def _term(calculus: Calculus, arbitrary: Collection[str]) -> Node:

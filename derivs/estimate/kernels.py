@@ -6,13 +6,15 @@ compiled. For a bundled model, that source is the file in `derivs_kernels`.
 
 from __future__ import annotations
 
+import builtins
 import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary, proxy
 
@@ -20,15 +22,17 @@ import numpy as np
 
 from derivs.emit.catalogue import fingerprint, library, own_names, own_routine
 from derivs.emit.derivation import Derivation
+from derivs.emit.likelihood import through_predictors
 from derivs.emit.python_source import identifiers, module_name, python_module
 from derivs.emit.routine import Routine, flat, together
 from derivs.errors import InputError, at
-from derivs.formula.functions import absolute
+from derivs.formula.functions import FUNCTIONS, absolute
 from derivs.formula.graph import SUMS, UNDEFINED, Node, build, contains, names, number, rewrite
+from derivs.formula.tracer import Tracer, combine, value
 from derivs.formula.tracing import trace
 from derivs.model.file import ModelLike, bundled_names, load
 from derivs.model.model import Model
-from derivs.native.arguments import in_order
+from derivs.native.arguments import in_order, real_array
 from derivs.native.kernel import Kernel
 
 
@@ -53,7 +57,7 @@ def kernel(
     model = load(model)
     with at(model.place):
         traced = pieces(model).formulas(formula)
-    return ModelKernel(traced, model.variables, tuple(model.parameters), cpu, threads)
+    return ModelKernel(traced, model, cpu, threads)
 
 
 def fuse(
@@ -66,58 +70,47 @@ def fuse(
     return Kernel(outputs, list(dict.fromkeys(a for t in values + totals for a in t.arguments)))
 
 
-class ModelKernel:
-    """Call it with numbers or arrays, by name or in the order of `arguments`.
+class ModelKernel(Kernel):
+    """Call it with numbers or arrays, by name or in the order of `names`.
 
     Any variable of the model may be given: one that is not needed still shapes the result.
     """
 
-    def __init__(
-        self,
-        traced: Traced,
-        variables: Sequence[str],
-        parameters: Sequence[str],
-        cpu: str | None,
-        threads: int | None,
-    ) -> None:
+    def __init__(self, traced: Traced, model: Model, cpu: str | None, threads: int | None) -> None:
+        super().__init__(traced.outputs, traced.arguments, cpu, threads)
         roots = list(flat(traced.outputs))
-        self.arguments, self._outputs, self._options = (
-            traced.arguments,
-            traced.outputs,
-            (cpu, threads),
-        )
-        self._known = tuple(dict.fromkeys([*variables, *traced.arguments]))
+        self._outputs, self._options = traced.outputs, (cpu, threads)
+        self._known = frozenset({*model.variables, *traced.arguments})
         self._needed = frozenset(names(*roots))
         has_sums = any(contains(root, *SUMS) for root in roots)
-        self._scalars = tuple(parameters) if has_sums else ()
-        self._samples = frozenset(self._known) - set(parameters) if has_sums else frozenset()
-        self._usual = Kernel(traced.outputs, traced.arguments, cpu, threads)
+        self._scalars = tuple(model.parameters) if has_sums else ()
+        self._samples = self._known - model.parameters.keys() if has_sums else frozenset()
         self._by_names: dict[tuple[str, ...], Kernel] = {}
 
-    def __call__(self, /, *values: Any, **named: Any) -> Any:
-        if self._scalars:
-            self._check_scalars(dict(zip(self.arguments, values, strict=False), **named))
-        if values:
-            return self._usual(*values, **named)
-        return (self._by_names.get(given := tuple(named)) or self._for(given))(*named.values())
-
     def __repr__(self) -> str:
-        return f"<kernel of {', '.join(self.arguments) or 'no arguments'}>"
+        return f"<kernel of {', '.join(self.names) or 'no arguments'}>"
+
+    def _general(self, /, *values: Any, **named: Any) -> Any:
+        if self._scalars:
+            self._check_scalars(dict(zip(self.names, values, strict=False)) | named)
+        if values or named.keys() == set(self.names):
+            return super()._general(*values, **named)
+        return (self._by_names.get(given := tuple(named)) or self._for(given))(*named.values())
 
     def _for(self, given: tuple[str, ...]) -> Kernel:
         lacks_samples = self._samples and self._samples.isdisjoint(given)
-        if lacks_samples or not self._needed <= set(given) <= set(self._known):
+        if lacks_samples or not self._needed <= set(given) <= self._known:
+            spare = [name for name in given if name in self._known and name not in self.names]
+            wanted = [a for a in self.names if a in self._needed or a in given or lacks_samples]
             # This raises, naming what is missing or unknown.
-            spare = [name for name in given if name in self._known and name not in self.arguments]
-            wanted = [a for a in self.arguments if a in self._needed or a in given or lacks_samples]
             in_order([*wanted, *spare], (), dict.fromkeys(given))
         self._by_names[given] = Kernel(self._outputs, given, *self._options)
         return self._by_names[given]
 
     def _check_scalars(self, given: dict[str, Any]) -> None:
         for name in self._scalars:
-            value = given.get(name, 0.0)
-            if type(value) is not float and np.asarray(value, object).ndim:
+            x = given.get(name, 0.0)
+            if type(x) is not float and np.ndim(real_array(name, x)):
                 raise InputError(
                     f"the parameter `{name}` is an array, in a formula with a sum over the samples",
                     "Give one number, or declare it under [data].",
@@ -162,6 +155,11 @@ class Pieces:
         found = self.own("inverse").outputs if self.model.inverse else ()
         return dict(zip(self.model.sources, found, strict=False))
 
+    @cached_property
+    def hessian_factors(self) -> Traced | None:
+        routine = through_predictors(Derivation(self.model))
+        return routine and self._fresh(routine)
+
     @property
     def mixing(self) -> list[Node]:
         return list(self.own("mixing").outputs) if self.model.sources else []
@@ -177,8 +175,7 @@ class Pieces:
 
     @property
     def loglik(self) -> Node:
-        value: Node = self.own("sample_loglik_and_gradient").outputs[0]
-        return value
+        return next(flat(self.own("sample_loglik_and_gradient").outputs))
 
     @property
     def gradient(self) -> list[Node]:
@@ -204,7 +201,7 @@ class Pieces:
     def _fresh(self, routine: Routine) -> Traced:
         alone = library(self.model, [routine])
         # This is our own printer's output: a user's text reaches it only as names and docstrings.
-        namespace: dict[str, Any] = {"__name__": "derivs_kernels.fresh"}
+        namespace = {"__name__": "derivs_kernels.fresh", "__builtins__": _BUILTINS}
         exec(compile(python_module(alone), "<generated>", "exec"), namespace)
         return self._traced(namespace, alone.routine_names, routine.name, routine.supplied)
 
@@ -215,6 +212,23 @@ class Pieces:
         return _trace(module[identifiers(known)[name]], {b: a for a, b in spellings.items()})
 
 
+def _import(name: str, *args: Any) -> Any:
+    """Tracing needs only the names of SciPy's functions, and SciPy takes long to load."""
+    if name != "scipy":
+        return __import__(name, *args)
+    special = {
+        function.numpy.rpartition(".")[2]: partial(_recorded, op)
+        for op, function in FUNCTIONS.items()
+        if function.numpy.startswith("scipy")
+    }
+    return SimpleNamespace(special=SimpleNamespace(**special))
+
+
+def _recorded(op: str, *args: Any) -> Tracer:
+    return combine(build(op, *map(value, args)), *args)
+
+
+_BUILTINS = vars(builtins) | {"__import__": _import}
 _PIECES: WeakKeyDictionary[Model, Pieces] = WeakKeyDictionary()
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,16 @@ from derivs.emit.catalogue import LIKELIHOODS
 from derivs.emit.derivation import Derivation
 from derivs.emit.routine import flat
 from derivs.errors import InputError, at
-from derivs.estimate.kernels import pieces
+from derivs.estimate.kernels import Traced, pieces
 from derivs.estimate.tables import Array, Columns, read_columns
-from derivs.formula.graph import plain, postorder
+from derivs.formula.graph import ZERO, plain, postorder
 from derivs.model.file import ModelLike, load
 from derivs.model.model import Model
-from derivs.native.arguments import in_order, real_array
+from derivs.native.arguments import in_order
+from derivs.native.bound import parameter_vector
 from derivs.native.kernel import Kernel
+
+_BLOCK = 4096  # rows
 
 
 def likelihood(
@@ -52,14 +56,16 @@ class Likelihood:
     def __call__(self, theta: Any, hessian: bool = False) -> tuple[Any, ...]:
         if hessian:
             return self.second_order(theta)
-        results = self._run(1, theta)
+        # An optimiser's usual call takes no detour.
+        is_usual = type(theta) is np.ndarray and 1 in self._orders
+        results = self._orders[1](theta) if is_usual else self._run(1, theta)
         return results.item(0), results[1:]
 
     def value(self, theta: Any) -> float:
         return self._run(0, theta).item(0)
 
     def second_order(self, theta: Any) -> tuple[float, Array, Array]:
-        """The value, the gradient and the Hessian, from one pass over the data."""
+        """The value, the gradient and the Hessian."""
         results, size = self._run(2, theta), len(self.parameters)
         return results.item(0), results[1 : size + 1], results[size + 1 :].reshape(size, size)
 
@@ -68,42 +74,69 @@ class Likelihood:
         return f"<likelihood of {', '.join(self.parameters) or 'no parameters'} on {rows} samples>"
 
     def _run(self, order: int, theta: Any) -> Array:
-        if type(theta) is not np.ndarray and _has_names(theta):
+        if _has_names(theta):
             theta = in_order(self.parameters, (), {str(k): v for k, v in theta.items()})
-        results = (self._orders.get(order) or self._compiled(order))(theta)
-        # A density that is infinite at a sample gives no likelihood.
-        return results if results.item(0) != math.inf else np.full_like(results, np.nan)
+        return self._compiled(order)(theta)
 
     def _compiled(self, order: int) -> Callable[[Any], Array]:
-        model = self.model
-        traced = pieces(model).own(LIKELIHOODS[order if self.parameters else 0])
-        compiled = Kernel(list(flat(traced.outputs)), traced.arguments, *self._options)
-        if model.sources and not model.inverse:
-            self._orders[order] = _Inverting(model, self._columns, compiled)
+        if order in self._orders:
+            return self._orders[order]
+        model, columns = self.model, self._columns
+        if order == 2 and (factors := pieces(model).hessian_factors):
+            self._orders[order] = _ByMatrices(self._compiled(1), factors, columns, self._options)
         else:
-            self._orders[order] = compiled.bind(self._columns)
+            traced = pieces(model).own(LIKELIHOODS[order if self.parameters else 0])
+            compiled = Kernel(list(flat(traced.outputs)), traced.arguments, *self._options)
+            if model.sources and not model.inverse:
+                self._orders[order] = partial(_after_inverting, model, columns, compiled)
+            else:
+                self._orders[order] = compiled.bind(columns)
         return self._orders[order]
 
 
-class _Inverting:
-    """Finds the sources by Newton's method, then runs a kernel that takes them."""
+def _after_inverting(model: Model, columns: Columns, compiled: Kernel, theta: Any) -> Array:
+    from derivs.estimate.inversion import Inverter
 
-    def __init__(self, model: Model, columns: Columns, compiled: Kernel) -> None:
-        self.model, self.columns, self.compiled = model, columns, compiled
+    vector = parameter_vector(tuple(model.parameters), theta)
+    # A fresh start each time: the result must not depend on the calls before it.
+    sources = Inverter(model, columns)(vector).values()
+    results = np.array(compiled(*sources, *(columns[x] for x in model.data), *vector))
+    return results if all(np.isfinite(s).all() for s in sources) else results * np.nan
+
+
+class _ByMatrices:
+    """The Hessian of a large regression as the mean of DᵀWD, where compiling each entry is slow."""
+
+    def __init__(
+        self, first_order: Callable[[Any], Array], factors: Traced, columns: Columns, options: Any
+    ) -> None:
+        weights, design = factors.outputs
+        self.first_order, self.columns = first_order, columns
+        self.parameters = [name for name in factors.arguments if name not in columns]
+        self.pairs = [
+            (k, m) for k, row in enumerate(weights) for m, w in enumerate(row) if w is not ZERO
+        ]
+        self.moving = [[j for j, slope in enumerate(row) if slope is not ZERO] for row in design]
+        self.weights = Kernel([weights[k][m] for k, m in self.pairs], factors.arguments, *options)
+        self.design = [
+            Kernel([row[j] for j in moving], list(columns), *options)
+            for row, moving in zip(design, self.moving, strict=True)
+        ]
 
     def __call__(self, theta: Any) -> Array:
-        from derivs.estimate.inversion import Inverter
-
-        model, vector = self.model, np.atleast_1d(real_array("theta", theta))
-        if vector.shape != (len(model.parameters),):
-            raise InputError(
-                f"theta has shape {vector.shape}, not ({len(model.parameters)},)",
-                f"Give a value for each parameter, in order: {', '.join(model.parameters)}.",
-            )
-        # A fresh start each time: the result must not depend on the calls before it.
-        sources = Inverter(model, self.columns)(vector).values()
-        results = np.array(self.compiled(*sources, *(self.columns[x] for x in model.data), *vector))
-        return results if all(np.isfinite(s).all() for s in sources) else results * np.nan
+        first, size = self.first_order(theta), len(self.parameters)
+        vector, hessian = parameter_vector(self.parameters, theta), np.zeros((size, size))
+        rows = len(next(iter(self.columns.values())))
+        if not math.isfinite(first[0]):
+            return np.append(first, hessian + np.nan)
+        for start in range(0, rows, _BLOCK):
+            block = [column[start : start + _BLOCK] for column in self.columns.values()]
+            design = [np.array(slopes(*block)) for slopes in self.design]
+            with np.errstate(all="ignore"):
+                for (k, m), weight in zip(self.pairs, self.weights(*block, *vector), strict=True):
+                    place = np.ix_(self.moving[k], self.moving[m])
+                    hessian[place] += (design[k] * weight) @ design[m].T
+        return np.append(first, (hessian + hessian.T) / (2 * rows))
 
 
 def _has_names(theta: Any) -> bool:

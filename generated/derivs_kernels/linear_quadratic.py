@@ -69,8 +69,15 @@ def dJ_dl2(
 
     where J = jacobian()
     """
-    t0 = q1 * (s2 + l2 * s1) + q2 * s1 + l1 * (l2 + q2 * s2) - 1
-    return 2 * (q1 + q2 * l1) * (s1 * ((1 - q1 * s2) / t0)) - l1
+    t0 = -l2 - q2 * s2
+    t1 = -l1 - q1 * s1
+    t2 = 1 - q1 * s2
+    t3 = 1 - q2 * s1
+    t4 = -t1 * t0 + t2 * t3
+    t5 = s1 * (t1 / t4)
+    t6 = s1 * (t2 / t4)
+    t7 = -(q1 * (t0 * t5) + t1 * (-1 - q2 * t6))
+    return t7 + (-q1 * (t3 * t6) + q2 * (t2 * t5))
 
 
 @_on_floats
@@ -101,12 +108,16 @@ def dJ_dq2(
 
     where J = jacobian()
     """
-    t0 = l2 * l1
-    t1 = q1 + q2 * l1
-    t2 = t1 * s2
-    t3 = l2 * q1 + q2
-    t4 = s1 * (t0 + q1 * t1 * s2**2 - 1) + l1 * (s2 * (t2 + t0 - 1))
-    return -(t4 + t3 * (s1**2 * (1 - q1 * s2))) / (t2 + t3 * s1 + t0 - 1)
+    t0 = -l2 - q2 * s2
+    t1 = s2 * s1
+    t2 = -l1 - q1 * s1
+    t3 = 1 - q1 * s2
+    t4 = 1 - q2 * s1
+    t5 = -t2 * t0 + t3 * t4
+    t6 = t1 * (t2 / t5)
+    t7 = t1 * (t3 / t5)
+    t8 = -(q1 * (t0 * t6) - t2 * (q2 * t7 + s2))
+    return t8 + (-q1 * (t4 * t7) - t3 * (s1 - q2 * t6))
 
 
 @_on_floats
@@ -183,7 +194,8 @@ def loglik(
     t7 = np.mean(_spread(logf_s1 + logf_s2, s1, s2))
     t8 = -np.mean(_spread(t6, logf_s1, logf_s2)) + t7
     t9 = ((t1 & (0.5 + q2 >= 0)) & (q2 <= 0.5)) & t4
-    return np.where(t9, t8, np.nan)
+    t10 = np.where(t9, t8, np.nan)
+    return np.where((t10 - t10 == 0) | (t10 < 0), t10, np.nan)
 
 
 @_on_floats
@@ -235,7 +247,7 @@ def loglik_and_gradient(
     t27 = s2 * t17 - s1 * t16 + s1 * t23
     t28 = s1 * t20 - s2 * t18 + s2 * s1 * t25
     return (
-        t13,
+        np.where(t14 | (t13 < 0), t13, np.nan),
         (
             np.where(t14, t24, np.nan), np.where(t14, t26, np.nan),
             np.where(t14, np.mean(_spread(t27, logf_s1, logf_s2)), np.nan),
@@ -388,7 +400,7 @@ def loglik_and_hessian(
     t117 = -t103 * t18 - t104 * t20 + s1 * t111 + s2 * t112
     t118 = np.mean(_spread(t117 + t54 * (t116 * t22), logf_s1, logf_s2))
     return (
-        t13,
+        np.where(t14 | (t13 < 0), t13, np.nan),
         (
             np.where(t14, np.mean(_spread(-t16 + t24, *_samples)), np.nan),
             np.where(t14, np.mean(_spread(-t18 + t26, *_samples)), np.nan),

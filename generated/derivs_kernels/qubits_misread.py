@@ -181,7 +181,8 @@ def loglik(
     t23 = t22 - 0.5 * np.log1p(-t3) - 0.5 * np.log1p(-t5)
     t24 = t11 - np.log(np.absolute(v)) - np.log(2) - t19
     t25 = t24 + np.mean(_spread(t23, p_3))
-    return np.where(((t0 >= 0) & (v <= 1)) & t8, t25, np.nan)
+    t26 = np.where(((t0 >= 0) & (v <= 1)) & t8, t25, np.nan)
+    return np.where((t26 - t26 == 0) | (t26 < 0), t26, np.nan)
 
 
 @_on_floats
@@ -230,16 +231,16 @@ def loglik_and_gradient(
     t29 = t11 - np.log(np.absolute(v)) - np.log(2) - 0.5 * t24
     t30 = t29 + np.mean(_spread(t28, p_3, score_Delta_I))
     t31 = np.where(((t0 >= 0) & (v <= 1)) & t8, t30, np.nan)
-    t32 = 1 - t23
-    t33 = t22 / t32 - score_Delta_I * (1 / np.sqrt(t32))
-    t34 = np.mean(_spread(t33 * t21, logf_Delta_I)) * (1 / t10 / t9)
-    t35 = t13 * t33
-    t36 = -t34 * v / (2 * t12) + np.mean(_spread(t19 * t35, logf_Delta_I))
-    t37 = 0.5 / t9 + np.mean(_spread(t20 * t35, logf_Delta_I)) - t36
-    t38 = -1 / v - t34 * t12 + t37 * (2 * v)
+    t32 = t31 - t31 == 0
+    t33 = 1 - t23
+    t34 = t22 / t33 - score_Delta_I * (1 / np.sqrt(t33))
+    t35 = np.mean(_spread(t34 * t21, logf_Delta_I)) * (1 / t10 / t9)
+    t36 = t13 * t34
+    t37 = -t35 * v / (2 * t12) + np.mean(_spread(t19 * t36, logf_Delta_I))
+    t38 = 0.5 / t9 + np.mean(_spread(t20 * t36, logf_Delta_I)) - t37
     return (
-        t31,
-        (np.where(t31 - t31 == 0, t38, np.nan),),
+        np.where(t32 | (t31 < 0), t31, np.nan),
+        (np.where(t32, -1 / v - t35 * t12 + t38 * (2 * v), np.nan),),
     )
 
 
@@ -340,7 +341,7 @@ def loglik_and_hessian(
     t77 = t68 - t66 * t67 - t64 + t72 + t66 * t73 - t74 * t67 + t74 * t73
     t78 = t77 + t65 * t65 * np.mean(_spread(t76, logf_Delta_I))
     return (
-        t32,
+        np.where(t33 | (t32 < 0), t32, np.nan),
         (np.where(t33, -t34 - t44 * t11 + t50 * t51, np.nan),),
         (
             (np.where(t33, 2 * t50 + t52 * t44 + t55 + t34 / v + t78, np.nan),),

@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 import pytest
 import sympy
-from emit_targets import TARGETS, run, truth
+from emit_targets import TARGETS, module, run, truth
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from strategies import KINKED, PARTIAL, SMOOTH, formulas
 
 import derivs
@@ -94,3 +95,20 @@ def test_agrees_with_lambdify(formula):
     got = derivs.kernel(model, f"partial({to_text(formula)}, x)")(**COLUMNS)
     if np.isfinite(got).all():
         assert got == pytest.approx(sympy.lambdify([x, y], slope)(*COLUMNS.values()), abs=1e-10)
+
+
+@settings(max_examples=int(os.environ.get("N", 25)))
+@given(st.lists(formulas(names=("x", "y", "a", "b"), max_leaves=7), min_size=3, max_size=3))
+def test_random_likelihoods(parts):
+    """Sums are regrouped far more freely than other formulas."""
+    loglik = to_text(parts[0] * parts[1] - parts[2])
+    model = derivs.Model(
+        data={"x": "real", "y": "(0, oo)"}, parameters={"a": "real", "b": "(0, 1)"}, loglik=loglik
+    )
+    point = {"x": np.array([0.61, 0.37]), "y": np.array([0.43, 1.3]), "a": 0.83, "b": 0.29}
+    orders = ["{}", *(f"partial({{}}, {by})" for by in ("a", "b", "a, a", "a, b", "b, a", "b, b"))]
+    exact = [truth(model, order.format(loglik), point, bits=64) for order in orders]
+    value, gradient, hessian = module(model)["loglik_and_hessian"](**point)
+    for got, true in zip([value, *gradient, *np.ravel(hessian)], exact, strict=True):
+        if None not in true and np.isfinite(exact[0] if None not in exact[0] else 0).all():
+            assert got == pytest.approx(np.mean(true), rel=1e-9, abs=1e-11), loglik
