@@ -66,7 +66,7 @@ def _holds_tracer(thing: Any) -> bool:
     return isinstance(thing, Tracer)
 
 
-def rebound(function: Callable[..., Any]) -> Callable[..., Any]:
+def rebound(function: Any) -> Callable[..., Any]:
     while isinstance(function, np.vectorize) or hasattr(function, "py_func"):
         function = getattr(function, "py_func", None) or function.pyfunc
     inner = inspect.unwrap(getattr(function, "func", function))

@@ -39,7 +39,7 @@ def refuse(reason: str) -> NoReturn:
     raise Untraceable(reason)
 
 
-def _forward(function: Callable[..., Any]) -> Any:
+def _forward(function: Any) -> Any:
     return lambda self, *args, **options: _dispatch(function, self, *args, **options)
 
 

@@ -118,10 +118,9 @@ class _Trial:
         given = [symbol(c) for x in names(*code.arguments.values()) for c in instance.copies(x)]
         needed = names(self.truth, *given, *self.domain.assumptions)
         self.used = [name for name in self.domain.intervals if name in needed]
-        self.landmarks = [
-            {name: float(x) for name, x in point.items()} for point in sample_points(self.domain, 8)
-        ]
-        self.good = [point for point in self.landmarks if abs(self.error(point) or 0) <= 1]
+        points = [*sample_points(self.domain, 8), *sample_points(self.domain, 24, extreme=True)]
+        self.landmarks = [{name: float(x) for name, x in point.items()} for point in points]
+        self.good = [point for point in self.landmarks[:8] if abs(self.error(point) or 0) <= 1]
 
     @property
     def strategy(self) -> st.SearchStrategy[Floats]:

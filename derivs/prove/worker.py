@@ -7,6 +7,7 @@ Jobs go by name, so that the caller need not load the engine.
 
 import atexit
 import faulthandler
+import gc
 import os
 import pickle
 import pkgutil
@@ -150,9 +151,12 @@ def serve() -> None:
     def answer(kind: str, content: Any = None) -> None:
         _send(answers, pickle.dumps((kind, content)))
 
+    # Graphs hold no cycles, and collecting as often as Python likes only costs time.
+    gc.set_threshold(50_000)
     import_module("derivs.prove.claims")
     while True:
-        request, failure = inbox.get(), None
+        request = inbox.get()
+        failure: Exception | None = None
         try:
             job, args, folder, seconds = pickle.loads(request)
             os.chdir(folder)
