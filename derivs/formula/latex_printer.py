@@ -187,7 +187,7 @@ class _Printer:
         return ["^{", number_text(exponent.value) if _is_ratio(exponent) else exponent, "}"]
 
     def power(self, base: Node, exponent: Node, bare: bool = True) -> Pieces:
-        if base.op in _COMMANDS and is_integer(exponent) and exponent.value > 0:
+        if base.op in _COMMANDS and _is_counting(exponent):
             return self.call(base, bare, self.raised(exponent))
         if base is E and self.is_power_of_e(E):
             # The braces tell this power from `exp`, and print nothing.
@@ -202,24 +202,17 @@ class _Printer:
             factors.append(right)
         factors = [node, *factors[::-1]]
         printed: list[str | Node] = []
-        for before, factor, after in zip(
-            [None, *factors], factors, [*factors[1:], None], strict=False
-        ):
-            base = _base(factor)
-            # `\sin x` takes in a name that follows it, and `\log x` anything but a logarithm.
-            next_op = (
-                _base(after).op if after is not None and after.op in ("pow", *_COMMANDS) else ""
-            )
-            bare = after is None or (next_op == "log" if base.op == "log" else next_op in _COMMANDS)
-            bare = bare and (after is None or after.op != "pow" or _is_counted(after))
+        neighbours = zip([None, *factors], factors, [*factors[1:], None], strict=False)
+        for before, factor, after in neighbours:
+            bare = after is None or _ends_argument(_base(factor).op, after)
             least = _MULTIPLY if before is None else _FACTOR
             is_open = _is_open(factor) and (after is not None or factor.op == "mean")
             if is_open or _level(factor) < least:
                 piece = self.bracket(factor)
             elif factor.op == "pow":
-                piece = self.power(*factor.args[:1], factor.args[1], bare)
-            elif factor.op in (*_COMMANDS, "loggamma"):
-                piece = self.call(factor, bare and (after is None or factor.op != "loggamma"))
+                piece = self.power(factor.args[0], factor.args[1], bare)
+            elif factor.op in _COMMANDS:
+                piece = self.call(factor, bare)
             else:
                 piece = self.pieces(factor)
             if before is not None:
@@ -330,8 +323,14 @@ def _is_ratio(node: Node) -> bool:
     return isinstance(node.value, Fraction) and "/" in number_text(node.value)
 
 
-def _is_counted(power: Node) -> bool:
-    return is_integer(power.args[1]) and power.args[1].value > 0
+def _is_counting(node: Node) -> bool:
+    return is_integer(node) and node.value > 0
+
+
+def _ends_argument(op: str, after: Node) -> bool:
+    r"""`\sin x` takes in a name that follows it, and `\log x` anything but a logarithm."""
+    following = after.args[0] if after.op == "pow" and _is_counting(after.args[1]) else after
+    return following.op == "log" if op == "log" else following.op in _COMMANDS
 
 
 def _is_open(node: Node) -> bool:

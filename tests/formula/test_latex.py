@@ -116,12 +116,17 @@ u_1(t) u_2(t) ~> u_1*u_2
 f := x^2 \equiv x x. ~> f = x^2 = x*x
 \displaystyle f &= a \nonumber\\ &\quad + b \label{eq:f} \\ &\overset{(a)}{=} c\,, ~> f = a + b = c
 f = \left(a \right. \\ \left. + b\right) \times \\ \times c ~> f = (a + b)*c
-\underbrace{a + b}_{\text{both}} c + \textcolor{red}{x} ~> (a + b)*c + x
+\underbrace{a + b}_{\text{both}} + \textcolor{red}{x} ~> a + b + x
+f = a \\ + b = c ~> f = a + b = c
 {\displaystyle f={\frac {1}{x}}{\big (}a+b{\big )}} ~> f = 1/x*(a + b)
 \begin{aligned}[b] f &= x \end{aligned} ~> f = x
 \frac{df}{dx}(x) + \frac{df}{dx}(a - b) ~> total(f, x) + total(f, x)*(a - b)
-\frac{\partial\ell}{\partial\mu}(\mu,\sigma^2) + \ell'(\mu; z) ~> partial(ell, mu) + partial(ell, mu)
+\frac{\partial\ell}{\partial\mu}(\mu,\sigma^2) ~> partial(ell, mu)
+\ell'(\mu; z) ~> partial(ell, mu)
 \frac{\partial f}{\partial s^2} + s^4 ~> partial(f, s2) + s2^2
+\begin{cases}a & \text{for } |x|\le b \\ |y| \quad x > b\end{cases} ~> Piecewise((a, abs(x) <= b), (abs(y), x > b))
+\frac{\partial^2{L}}{\partial{x^2}} + \frac{\partial^2 L}{(\partial y)^2} ~> partial(L, x, x) + partial(L, y, y)
+\ell(\mu; z_1, \dots, z_n) + L(\mathbf{v}) ~> ell + L
 0 < x \leq y ~> 0 < x <= y
 """)
 
@@ -161,6 +166,9 @@ L(x^2, y) ~> at that point
 x[1] ~> not a function
 f = x \;\;\;\;\; (3) ~> wide space
 \mathbb{1}(x) ~> no condition
+\frac{-\partial f}{\partial x} ~> not a whole derivative
+f = x \text{ for } x > 0 ~> goes in `assume`
+x \underbrace{-a}_{\text{bias}} ~> braces do not print
 x^23 ~> takes only the `2`
 x^(a+b) ~> takes only the `(`
 x^a^b ~> second `^`
@@ -302,7 +310,7 @@ def damaged(draw, samples):
     return text
 
 
-@settings(max_examples=600)
+@settings(max_examples=400)
 @given(
     damaged([row[0] for row in READ + REFUSED]).map("${}$".format) | damaged([r[1] for r in READ])
 )

@@ -67,6 +67,24 @@ def test_inputs_are_followed_and_their_changes_noticed(tmp_path):
         assert reading.origin == "parts/body.tex:2"
 
 
+@pytest.mark.parametrize(
+    ("rows", "text"),
+    [
+        (r"y &= \mu \label{a} \\ &+ I(y > 0)", "y = mu + where(y > 0, 1, 0)"),
+        (r"y &= \mu \label{a} \\ &+ 1 = 2", "y = mu + 1 = 2"),
+        (r"y &= \mu \label{a} \\ &= 1 \\ &\le 2", "y = mu = 1"),
+        (r"y &= \mu \label{a} \\ -y &= 1", "y = mu"),
+        (r"y &= \left(\mu \right. \\ &\left. - 1\right) \label{a} \\ 1 &= 2", "y = mu - 1"),
+        (r"&y \\ &= \mu \times \\ &\quad \sigma \label{a} \\ &\mu = 1", "y = mu*sigma"),
+        (r"y &= \left\{\begin{array}{l} 1 & y > 0 \end{array}\right. \\ y &= 1 \label{a}", "y = 1"),
+        (r"y &= 1 \label{b} \\* &{}= 2 \\ &\overset{(a)}{=} 3 \label{a}", "y = 2 = 3"),
+    ],
+)
+def test_a_label_takes_all_the_rows_of_its_equation_and_no_others(tmp_path, rows, text):
+    reading = read(tmp_path, rf"\begin{{align}} {rows} \end{{align}}")
+    assert reading.node is MODEL.read(text).node
+
+
 def test_a_step_after_an_approximation_is_not_taken_for_exact(tmp_path):
     text = r"\begin{align} y &\approx \mu \label{b} \\ &= \mu \label{a} \end{align}"
     with pytest.raises(InputError, match="not an equality"):

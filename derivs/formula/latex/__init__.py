@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from derivs.errors import InputError, LimitError, position
+from derivs.formula.latex.conditions import statement
 from derivs.formula.latex.layout import arrange, too_deep
 from derivs.formula.latex.parser import Parser
 from derivs.formula.latex.tokens import Misprint, tokenise
@@ -59,7 +60,8 @@ def _read(
             if not items:
                 raise InputError("the formula is empty", "Write one between the dollar signs.")
             parser = Parser(items, scope)
-            return Reading(parser.within(items, parser.statement), tuple(parser.notes), origin)
+            node = parser.within(items, partial(statement, parser))
+            return Reading(node, tuple(parser.notes), origin)
         except RecursionError:
             raise too_deep() from None
     except Misprint as error:

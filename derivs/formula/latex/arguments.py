@@ -9,6 +9,7 @@ from derivs.errors import InputError
 from derivs.formula.graph import SUMS, Node, names, number, postorder, symbol
 from derivs.formula.latex import calls, derivatives
 from derivs.formula.latex.layout import BRACKETS
+from derivs.formula.latex.names import Head
 from derivs.formula.latex.tokens import Item, is_sum, split, walk
 from derivs.formula.latex.vocabulary import ACCENTS, THIN
 from derivs.formula.scope import PER_SAMPLE
@@ -139,7 +140,8 @@ def _take_variables(p: Parser, name: str, meaning: Node | None) -> list[Node]:
     held = [] if meaning is None else names(meaning)
     if roles.get(name) in ("parameter", "data", "argument"):
         raise InputError(f"`{name}` is declared as a value, not a function", _remedy(name, []))
-    given = p.loosely(split(bracket.args[0], *_SEPARATORS))
+    entries = _without_ellipses(split(bracket.args[0], *_SEPARATORS))
+    given = p.loosely([entry for entry in entries if not _is_vector(p, entry, name)])
     p.blamed = bracket
     # Sources move with every variable, whether or not it is written in their formulas.
     is_moved = any(roles.get(x) in ("source", "observation") for x in held)
@@ -160,6 +162,28 @@ def _take_variables(p: Parser, name: str, meaning: Node | None) -> list[Node]:
     if (len(earlier) == len(given) and earlier != given) or name in p.names.multiplied:
         raise InputError(f"`{name}` seems to stand at two different points", _remedy(name, held))
     return given
+
+
+def _without_ellipses(entries: list[list[Item]]) -> list[list[Item]]:
+    r"""`x_1, \dots, x_n` is `x`."""
+    for i, entry in enumerate(entries[1:-1], 1):
+        first, last = entries[i - 1], entries[i + 1]
+        is_ellipsis = len(entry) == 1 and entry[0].text.endswith("dots")
+        if is_ellipsis and len(first) == len(last) == 2 and first[0].text == last[0].text:
+            return [*entries[: i - 1], first[:1], *entries[i + 2 :]]
+    return entries
+
+
+def _is_vector(p: Parser, entry: list[Item], name: str) -> bool:
+    r"""The `\theta` of `\ell(\theta)`, which is not declared and stands for several variables."""
+    if len(entry) != 1 or not entry[0].is_letter:
+        return False
+    head = Head(entry[0].word, entry[0].font)
+    if p.names.find(head) or head.base in p.indices.finite:
+        return False
+    if is_vector := head.font == "bold" or head.base == "theta" or bool(p.names.find(head, ["1"])):
+        p.note(f"`{head.base}` is not declared, so it is read as the variables of `{name}`.")
+    return is_vector
 
 
 def _remedy(name: str, held: list[str]) -> str:

@@ -85,7 +85,8 @@ def _opened(p: Parser, items: list[Item]) -> list[Item]:
     r"""Items with `{\partial x}` and `\mathrm{dx}` taken apart."""
     result: list[Item] = []
     for item in items:
-        if item.text == "{" and item.args[0][0].text in _KINDS:
+        opens = item.text in ("{", "(") and item.args[0] and item.args[0][0].text in _KINDS
+        if opens and (item.text == "{" or [i.text for i in items] == ["(", "^"]):
             result += item.args[0]
         elif len(item.text) == 2 and item.text[0] == "d" and item.text not in p.scope.roles:
             result += [replace(item, text="d"), replace(item, text=item.text[1])]
@@ -154,6 +155,7 @@ def _variables(p: Parser, below: list[Item], sign: Item, order: int) -> list[Nod
         else:
             entries[-1].append(item)
     bases, counts = [], []
+    entries = [e[0].args[0] if [item.text for item in e] == ["{"] else e for e in entries]
     for entry in entries:
         power = next((i for i in (*entry[:1], *entry[-2:][::-1]) if i.text == "^"), None)
         if power and not (len(power.args[0]) == 1 and power.args[0][0].is_number):

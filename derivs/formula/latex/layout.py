@@ -1,6 +1,7 @@
 """Tokens in, a tree of items out: brackets are matched and commands take their arguments."""
 
 from dataclasses import replace
+from itertools import groupby
 
 from derivs.errors import LimitError
 from derivs.formula.latex.tokens import Item, Misprint, split
@@ -84,7 +85,8 @@ class _Builder:
         if closers:
             self.tokens.pop()
         if opener and opener.text.startswith(r"\begin"):
-            return items
+            cells = groupby(items, key=lambda item: item.text in ("&", ROW))
+            return [item for _, cell in cells for item in _fractions(_bars(list(cell)))]
         return _fractions(_bars(_one_row(items)))
 
     def items(self, token: Item, font: str, after: str = "") -> list[Item]:
@@ -135,10 +137,10 @@ class _Builder:
         elif text in _PHYSICS:
             return [self.physics(token, font)]
         elif text in (r"\underbrace", r"\overbrace"):
-            token.text, token.args = "(", [self.argument(token, font)]
-            token.gap = max(token.gap, THIN)
+            inside = self.argument(token, font)
             if self.next == ("_" if text == r"\underbrace" else "^"):
                 self.argument(self.tokens.pop(), font)
+            return _unwrapped(replace(token, gap=THIN), inside)
         elif text == r"\lefteqn":
             return self.argument(token, font)
         elif text.startswith(r"\begin"):
@@ -221,8 +223,8 @@ def _one_row(items: list[Item]) -> list[Item]:
         if joined and row:
             joined = without_punctuation(joined) if row[0].text == "=" else joined
             last, first = joined[-1].text if joined else "", row[0].text
-            is_new = first != "=" and last not in OPERATORS and any(i.text == "=" for i in row)
-            if is_new and has_equals:
+            continues = first in ("=", "+", "*", "/") or last in OPERATORS
+            if has_equals and not continues and any(item.text == "=" for item in row):
                 cause = "a second equation starts here"
                 raise Misprint(
                     cause, "Give each one a claim, or a label, of its own.", row[0].start

@@ -1,31 +1,29 @@
 """The grammar: a tree of items in, a graph out.
 
-Here are equations, conditions, sums of terms and products. Names, functions, derivatives and
+Here are sums of terms, products and powers. Conditions, names, functions, derivatives and
 `\\sum` have a module each, which calls back into the `Parser`.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from derivs.errors import InputError, LimitError
-from derivs.formula import builtins
 from derivs.formula.builtins import as_value, operation
 from derivs.formula.graph import (
     CONDITIONS,
     ONE,
-    TRUE,
     ZERO,
     Node,
-    all_of,
     is_integer,
     names,
     where,
 )
-from derivs.formula.latex import derivatives, quantities, sums
-from derivs.formula.latex.layout import BRACKETS, RELATIONS, ROW, too_deep, without_punctuation
+from derivs.formula.latex import conditions, derivatives, quantities, sums
+from derivs.formula.latex.layout import BRACKETS, RELATIONS, too_deep
 from derivs.formula.latex.names import Names
-from derivs.formula.latex.tokens import Item, is_sum, split
+from derivs.formula.latex.tokens import Item, is_sum
 from derivs.formula.latex.vocabulary import REFUSED, TOUCHING, WIDE
 from derivs.formula.scope import MAX_NESTING, Scope
 from derivs.formula.text import read_number
@@ -34,10 +32,7 @@ T = TypeVar("T")
 
 MAX_FACTORS = 100_000
 
-_COMPARISONS = {"<": "lt", "<=": "le", ">": "lt", ">=": "le", "=": "eq", "!=": "ne"}
-_AND, _OR = (r"\land", "and"), (r"\lor", "or")
-_IF, _OTHERWISE = ("if", "for", "when", "If"), ("otherwise", "else", "elsewhere", "Otherwise")
-_ENDS_A_TERM = {"", "+", "-", ",", ";", r"\mid", r"\in", *RELATIONS, *_AND, *_OR}
+_ENDS_A_TERM = {"", "+", "-", ",", ";", r"\mid", *conditions.SIGNS}
 _END = Item("", -1)
 
 
@@ -112,53 +107,6 @@ class Parser:
         """The variables that a formula as read can depend on."""
         return names(*map(self.scope.meaning, names(node)))
 
-    def statement(self) -> Node:
-        """A value, a condition, or an equation."""
-        signs = {item.text for item in self.items}
-        if "=" not in signs or signs & {*_AND, *_OR}:
-            return self.condition()
-        sides = [self.expression()]
-        while self.accept("="):
-            sides.append(self.expression())
-        return Node("equation", tuple(map(as_value, sides)))
-
-    def condition(self) -> Node:
-        node = self.conjunction()
-        while self.accept(*_OR):
-            node = operation("or", node, self.conjunction())
-        return node
-
-    def conjunction(self) -> Node:
-        node = self.comparison()
-        while self.accept(*_AND):
-            node = operation("and", node, self.comparison())
-        return node
-
-    def comparison(self) -> Node:
-        if self.accept(r"\neg"):
-            return operation("not", self.factor())
-        left, links = self.expression(), []
-        if self.accept(r"\in"):
-            return self.membership(left)
-        while self.peek().text in _COMPARISONS:
-            sign, right = self.take().text, self.expression()
-            pair = (right, left) if sign.startswith(">") else (left, right)
-            links.append(operation(_COMPARISONS[sign], *pair))
-            left = right
-        return all_of(links) if links else left
-
-    def membership(self, x: Node) -> Node:
-        interval = self.take()
-        ends = split(interval.args[0], ",") if interval.text in ("()", "(]", "[)", "[]") else []
-        if len(ends) != 2:
-            raise InputError("this is not an interval", r"Write it as in `x \in (0, 1]`.")
-        links = []
-        if [item.text for item in ends[0]] != ["-", r"\infty"]:
-            links.append(operation("lt" if "(" in interval.text else "le", self.value(ends[0]), x))
-        if [item.text for item in ends[1]] not in ([r"\infty"], ["+", r"\infty"]):
-            links.append(operation("lt" if ")" in interval.text else "le", x, self.value(ends[1])))
-        return all_of(links)
-
     def expression(self) -> Node:
         node = self.term()
         while self.peek().text in ("+", "-"):
@@ -206,6 +154,11 @@ class Parser:
             raise InputError(
                 "a wide space sets this apart from the formula",
                 r"Remove it, or write `\cdot` for a product. A condition goes in `assume`.",
+            )
+        if item.text == "{" and item.args[0][0].text in ("+", "-"):
+            raise InputError(
+                "braces do not print, so this can be read as a factor or as a new term",
+                "Use round brackets for a factor, or put the sign before the braces.",
             )
         if not before.is_number:
             return
@@ -268,15 +221,14 @@ class Parser:
         if item.is_number:
             return read_number(item.text)
         if item.text in BRACKETS:
-            compares = any(
-                i.text in (*RELATIONS, r"\in", r"\neg", *_AND, *_OR) for i in item.args[0]
-            )
-            node = self.within(item.args[0], self.condition if compares else self.expression)
+            compares = any(inner.text in conditions.SIGNS for inner in item.args[0])
+            rule = partial(conditions.read, self) if compares else self.expression
+            node = self.within(item.args[0], rule)
             return where(node, ONE, ZERO) if item.text == "[" and node.op in CONDITIONS else node
         if item.text == "{":
             return self.braces(item)
         if item.text == r"\cases":
-            return self.cases(item.args[0])
+            return conditions.cases(self, item.args[0])
         args = [self.value(arg) for arg in item.args]
         self.blamed = item
         match item.text, args:
@@ -337,31 +289,6 @@ class Parser:
         if [item.text for item in scripts.above] == ["+"]:
             return operation("max", node, ZERO)
         return operation("pow", node, self.value(scripts.above))
-
-    def cases(self, body: list[Item]) -> Node:
-        branches: list[tuple[Node, Node]] = []
-        for row in filter(None, map(without_punctuation, split(body, ROW))):
-            self.blamed = row[0]
-            row = row[1:] if row[0].text == "&" else row
-            marks = ("&", *_IF, *_OTHERWISE)
-            cut = next((i for i, item in enumerate(row) if item.text in marks), len(row))
-            test = [item for item in row[cut:] if item.text not in ("&", *_IF)]
-            if not test or (branches and branches[-1][1] is TRUE):
-                raise InputError(
-                    "this is not a branch that can be taken",
-                    r"Write each as `value & condition`, with `\text{otherwise}` last.",
-                )
-            value = self.value(without_punctuation(row[:cut]))
-            is_rest = len(test) == 1 and test[0].text in _OTHERWISE
-            branches.append((value, TRUE if is_rest else self.conditions(test)))
-        if not branches:
-            raise InputError("there are no cases here", "Write each as `value & condition`.")
-        return builtins.piecewise(branches)
-
-    def conditions(self, items: list[Item]) -> Node:
-        """Conditions that all hold, with commas between them."""
-        parts = filter(None, split(items, ","))
-        return all_of([builtins.as_condition(self.within(p, self.condition)) for p in parts])
 
     def unexpected(self) -> InputError:
         item = self.take()

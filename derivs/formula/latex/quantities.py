@@ -9,7 +9,7 @@ from derivs.errors import InputError, did_you_mean
 from derivs.formula import builtins
 from derivs.formula.builtins import CONSTANTS, operation
 from derivs.formula.graph import ONE, PI, ZERO, E, Node, is_integer, symbol, where
-from derivs.formula.latex import arguments, calls
+from derivs.formula.latex import arguments, calls, conditions
 from derivs.formula.latex.layout import BRACKETS, RELATIONS
 from derivs.formula.latex.names import Head
 from derivs.formula.latex.tokens import Item, split, walk
@@ -26,6 +26,12 @@ def read(p: Parser) -> Node | None:
     first = p.peek()
     if (indicator := _indicator(p)) is not None:
         return indicator
+    if first.text in (r"\partial", r"\nabla", r"\d"):
+        p.take()
+        raise InputError(
+            "this is not a whole derivative",
+            r"Write `\frac{\partial f}{\partial x}`, with any sign or factor before the fraction.",
+        )
     if first.text in ACCENTS and _head(first) is None:
         return _mean(p, p.take())
     if (found := _head(first)) is None:
@@ -57,8 +63,8 @@ def read(p: Parser) -> Node | None:
         return builtin
     if (variance := _variance(p, head, parts, scripts)) is not None:
         return variance
-    if head.marks == ("bar",) and (name := p.names.find(replace(head, marks=()), parts)):
-        return p.scripted(_mean_of(p, symbol(name)), replace(scripts, below=None))
+    if head.marks == ("bar",) and (barred := p.names.find(replace(head, marks=()), parts)):
+        return p.scripted(_mean_of(p, symbol(barred)), replace(scripts, below=None))
     raise _unknown(p, first, head, parts)
 
 
@@ -208,7 +214,7 @@ def _indicator(p: Parser) -> Node | None:
     if holder.text == "[" and not sign.font and p.names.find(Head(sign.word)):
         return None
     p.at += 2
-    return p.scripted(where(p.conditions(test), ONE, ZERO))
+    return p.scripted(where(conditions.listed(p, test), ONE, ZERO))
 
 
 def _mean(p: Parser, accent: Item) -> Node:
@@ -240,8 +246,9 @@ def _unknown(p: Parser, first: Item, head: Head, parts: list[str]) -> InputError
     p.blamed, name = first, head.spelled(parts)
     if head.base == "E" and (head.font or p.peek().text in BRACKETS):
         return _expectation()
-    if first.text in (r"\partial", r"\nabla", r"\d"):
-        return InputError("this is not a derivative", r"Write `\frac{\partial f}{\partial x}`.")
+    if first.text in REFUSED:
+        p.at = p.items.index(first)
+        return p.unexpected()
     if not first.is_letter and not first.args:
         known = [*LETTER_NAMES, *calls.OPERATORS, "frac", "sqrt", "partial", "sum", "cdot", "left"]
         return InputError(
@@ -260,6 +267,7 @@ def _unknown(p: Parser, first: Item, head: Head, parts: list[str]) -> InputError
     if did_you_mean(name, p.scope.roles):
         return builtins.unknown_name(name, p.scope)
     if name in builtins.CALLABLE:
-        return InputError(f"unknown name `{name}`", "Declare it under [parameters] or [define].")
+        hint = r" Euler's constant is `\gamma_E`." * (name == "gamma")
+        return InputError(f"unknown name `{name}`", f"Declare it under [parameters].{hint}")
     is_call = p.peek().text in BRACKETS
     return (builtins.unknown_function if is_call else builtins.unknown_name)(name, p.scope)

@@ -195,6 +195,10 @@ def _over_samples(p: Parser, sign: Item, index: str) -> Node:
     term = p.term()
     indices.sample.pop()
     indices.finite = shadowed
+    if p.peek().text in ("+", "-"):
+        following = walk(split(p.items[p.at + 1 :], "+", "-", "=")[0])
+        if not any(item.word in ("sum", *indices.counts) for item in following):
+            p.note("A sum over the samples is read as ending at the next `+` or `-`.")
     return operation("sum", term)
 
 

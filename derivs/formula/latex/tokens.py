@@ -137,7 +137,7 @@ def _pieces(match: re.Match[str], size: str) -> list[str]:
         return [r"\mid" if size.endswith(("middle", "m")) else "|"]
     if word.isascii() or not word[0].isalpha():
         return [word]
-    letter, *accents = unicodedata.normalize("NFD", word)
+    letter, *accents = list(unicodedata.normalize("NFD", word))
     if all(accent in COMBINING for accent in accents):
         return [*(COMBINING[accent] for accent in accents), plain_letter(letter)]
     return [word]

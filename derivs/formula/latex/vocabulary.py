@@ -82,6 +82,10 @@ SYNONYMS = {
 }
 
 _NOT_EXACT = "is not an equality", "Claim an exact equation, with any constant written out."
+_ONE_CLAIM = (
+    "is not part of one equation",
+    "Claim the equation alone. A condition goes in `assume`.",
+)
 _NOT_SCALAR = "belongs to vectors and matrices", "Write the formula for their entries."
 _NO_ANALYSIS = "is beyond derivs", "Give the closed form."
 # What LaTeX prints and derivs does not read: why, and what to do.
@@ -91,6 +95,8 @@ REFUSED = {
     **dict.fromkeys((r"\int", r"\iint", r"\oint", r"\lim", r"\infty"), _NO_ANALYSIS),
     **dict.fromkeys((r"\pm", r"\mp"), ("stands for two formulas", "Claim each sign on its own.")),
     **dict.fromkeys((r"\dots", r"\ldots", r"\cdots"), ("leaves terms out", "Write them all.")),
+    **_each(r"\iff \implies \Rightarrow \Leftrightarrow \Longrightarrow \to \forall", _ONE_CLAIM),
+    **_each("if for where when with", _ONE_CLAIM),
     r"\langle": ("is not a sample mean", r"Write `\frac{1}{n}\sum_{i=1}^{n}` for one."),
     r"\lg": ("has base 2 for some and 10 for others", r"Write `\log_2` or `\log_{10}`."),
     r"\eqref": ("must be the whole formula", r"Write `$\eqref{label}$` alone."),

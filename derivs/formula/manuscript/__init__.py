@@ -9,6 +9,7 @@ from derivs.errors import InputError, did_you_mean
 from derivs.formula.manuscript import rows
 from derivs.formula.manuscript.document import ONE_NUMBER, Document
 from derivs.formula.manuscript.macros import expand_all
+from derivs.formula.manuscript.stream import Token
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def find_equation(path: Path, label: str) -> Equation:
             "Label one inside `equation`, `align`, `eqnarray`, `gather` or `multline`.",
             mark.origin,
         )
-    left, tokens = [], expand_all(display.tokens, display.macros)
+    left: list[Token] = []
+    tokens = expand_all(display.tokens, display.macros)
     if display.environment not in ONE_NUMBER and any(
         t.text == f"\\label{{{label}}}" for t in tokens
     ):

@@ -7,7 +7,14 @@ from pathlib import Path
 
 from derivs.errors import InputError, LimitError
 from derivs.files import read_text
-from derivs.formula.manuscript.macros import DEFINERS, Macros, expand_once, read_definition, runaway
+from derivs.formula.manuscript.macros import (
+    DEFINERS,
+    Macro,
+    Macros,
+    expand_once,
+    read_definition,
+    runaway,
+)
 from derivs.formula.manuscript.stream import File, Stream, Token, spelled
 
 MAX_BYTES = 5_000_000
@@ -30,7 +37,7 @@ class Display:
 
     environment: str
     tokens: list[Token]
-    macros: Macros
+    macros: dict[str, Macro]
 
 
 class Document:
@@ -122,7 +129,7 @@ class Document:
                 defined[name] = replace(macro, obstacle="it is defined inside the equation")
         reach = len(self._groups) if definer.text in (r"\gdef", r"\xdef") else 1
         self._groups[-reach:] = [{**macros, **defined} for macros in self._groups[-reach:]]
-        if self._display and isinstance(self._display.macros, dict):
+        if self._display:
             self._display.macros.update(defined)
 
     def _environment(self, edge: Token) -> None:

@@ -9,7 +9,7 @@ from derivs.formula.manuscript.stream import Stream, Token
 _RELATIONS = {*RELATIONS, r"\approx", r"\simeq", r"\sim", r"\propto", r"\cong", r"\doteq", r"\to"}
 _OPEN_ENDS = {*_RELATIONS, "+", "-", "*", "/"}
 _SILENT = {*SPACES, "&", "{", "}", ":", r"\mathrel", r"\lefteqn", ".", r"\left", r"\right"}
-_UNNUMBERED = (r"\nonumber", r"\notag")
+_BRACKETS = {"(": 1, "[": 1, r"\{": 1, ")": -1, "]": -1, r"\}": -1}
 
 
 @dataclass
@@ -28,8 +28,15 @@ class _Row:
     def is_step(self) -> bool:
         return bool(self.signs) and self.signs[0][0] in _RELATIONS
 
-    def has(self, *starts: str) -> bool:
-        return any(token.text.startswith(starts) for token in self.tokens)
+    @property
+    def continues(self) -> bool:
+        """Whether it goes on with the side above it. A `-` in the first column starts a new one."""
+        sign, at = self.signs[0] if self.relations else ("+", 0)
+        is_indented = any(token.text == "&" for token in self.tokens[:at])
+        return sign in ("+", "*", "/") or (sign == "-" and is_indented)
+
+    def has(self, start: str) -> bool:
+        return any(token.text.startswith(start) for token in self.tokens)
 
     def extend(self, row: "_Row") -> None:
         self.signs += [(sign, at + len(self.tokens)) for sign, at in row.signs]
@@ -39,8 +46,7 @@ class _Row:
 def select(tokens: list[Token], label: str) -> tuple[list[Token], list[Token]]:
     """The left side that the label's steps continue, if they do not hold it, and those steps.
 
-    A label takes the steps `= ...` since the label before it, and any unnumbered ones that end the
-    derivation.
+    A label takes the steps `= ...` since the label before it. The last takes those after it too.
     """
     mark = f"\\label{{{label}}}"
     steps = next(s for s in _derivations(_rows(tokens)) if any(step.has(mark) for step in s))
@@ -48,7 +54,7 @@ def select(tokens: list[Token], label: str) -> tuple[list[Token], list[Token]]:
     last = next(i for i in labelled if steps[i].has(mark))
     first = max((i + 1 for i in labelled if i < last), default=0)
     if last == labelled[-1]:
-        while last + 1 < len(steps) and steps[last + 1].has(*_UNNUMBERED):
+        while last + 1 < len(steps) and steps[last + 1].signs[0][0] == "=":
             last += 1
     skipped = [sign for step in steps[:first] for sign, _ in step.relations]
     first = first if set(skipped) == {"="} else 0
@@ -57,7 +63,8 @@ def select(tokens: list[Token], label: str) -> tuple[list[Token], list[Token]]:
 
 
 def _rows(tokens: list[Token]) -> list[_Row]:
-    rows, stream, depth, nested = [_Row([], [])], Stream(tokens), 0, 0
+    rows, stream = [_Row([], [])], Stream(tokens)
+    depth = nested = brackets = 0
     while token := stream.next():
         row, text = rows[-1], SYNONYMS.get(token.text, token.text)
         if text in SILENT_ARGUMENTS or text == r"\overset":
@@ -76,8 +83,11 @@ def _rows(tokens: list[Token]) -> list[_Row]:
             is_alone = text == "=" and row.tokens and row.tokens[-1].text == "{" and depth == 1
             depth += (text == "{") - (text == "}")
             nested += text.startswith(r"\begin") - text.startswith(r"\end")
+            # The `\left\{` of an array is never closed.
+            opens_cases = text.startswith(r"\begin") and row.tokens and row.tokens[-1].text == r"\{"
+            brackets = max(0, brackets + _BRACKETS.get(text, 0) - bool(opens_cases))
             if text not in _SILENT and not text.startswith(r"\label"):
-                is_outer = not nested and (not depth or (is_alone and not row.signs))
+                is_outer = not (nested or brackets) and (not depth or (is_alone and not row.signs))
                 row.signs.append((text if is_outer else "", len(row.tokens)))
             row.tokens.append(token)
     return rows
@@ -90,7 +100,7 @@ def _derivations(rows: list[_Row]) -> list[list[_Row]]:
         is_open = bool(steps) and (
             not any(step.relations for step in steps) or steps[-1].signs[-1][0] in _OPEN_ENDS
         )
-        if steps and (is_open or not row.relations):
+        if steps and (is_open or row.continues):
             steps[-1].extend(row)
         elif steps and row.is_step:
             steps.append(row)

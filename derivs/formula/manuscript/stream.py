@@ -55,7 +55,8 @@ class Stream:
     """Tokens and files still to be read, with the next one last."""
 
     def __init__(self, tokens: Iterable[Token] = ()) -> None:
-        self.pending: list[Token | File] = [*tokens][::-1]
+        self.pending: list[Token | File] = []
+        self.push(tokens)
 
     def push(self, tokens: Iterable[Token]) -> None:
         self.pending += [*tokens][::-1]
@@ -79,7 +80,8 @@ class Stream:
 
     def until(self, end: str, opener: Token) -> list[Token]:
         """The tokens before the first `end` that is outside all braces."""
-        tokens, depth = [], 0
+        tokens: list[Token] = []
+        depth = 0
         while token := self.next():
             if token.text == end and depth <= 0:
                 return tokens
