@@ -23,13 +23,13 @@ import sympy
 
 jax.config.update("jax_enable_x64", True)
 
-COMMON = ("sqrt", "exp", "log", "sin", "cos", "tanh", "asin", "log1p", "expm1")
+COMMON = ("sqrt", "exp", "log", "sin", "cos", "tanh", "asin", "log1p")
 
 
 def functions(arrays, special):
-    named = {name: getattr(arrays, name) for name in (*COMMON, "where")}
+    named = {name: getattr(arrays, name) for name in COMMON}
     more = {"erfc": special.erfc, "lgamma": special.gammaln, "digamma": special.digamma}
-    return SimpleNamespace(**named, **more, fabs=arrays.abs)
+    return SimpleNamespace(**named, **more)
 
 
 NUMPY, JAX = functions(np, scipy.special), functions(jnp, jax.scipy.special)
@@ -46,37 +46,42 @@ def digamma(x):
     return math.log(x) - 0.5 / x - series - passed
 
 
-class Lines(list):
-    """Records arithmetic as assignments that Python and C read alike."""
+class Lines:
+    """Records arithmetic as assignments that Python and C read alike, before the loop or inside."""
 
-    def note(self, text):
-        self.append(f"t{len(self)} = {text}")
-        return Name(self, f"t{len(self) - 1}")
+    def __init__(self):
+        self.before, self.inside = [], []
+
+    def note(self, template, *args, varies=False):
+        varies = varies or any(getattr(a, "varies", False) for a in args)
+        name = Name(self, f"t{len(self.before) + len(self.inside)}", varies)
+        (self.inside if varies else self.before).append(f"{name} = {template.format(*args)}")
+        return name
 
     def __getattr__(self, function):
-        return lambda *args: self.note(f"{function}({', '.join(map(str, args))})")
+        return partial(self.note, function + "({})")
 
 
 class Name:
-    def __init__(self, lines, text):
-        self.lines, self.text = lines, text
+    def __init__(self, lines, text, varies):
+        self.lines, self.text, self.varies = lines, text, varies
 
     def __str__(self):
         return self.text
 
     def __neg__(self):
-        return self.lines.note(f"-{self}")
+        return self.lines.note("-{}", self)
 
 
-for method, sign in {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "lt": "<"}.items():
-    setattr(Name, f"__{method}__", lambda a, b, s=sign: a.lines.note(f"{a} {s} {b}"))
-    setattr(Name, f"__r{method}__", lambda a, b, s=sign: a.lines.note(f"{b} {s} {a}"))
+for method, sign in {"add": "+", "sub": "-", "mul": "*", "truediv": "/"}.items():
+    setattr(Name, f"__{method}__", lambda a, b, s=sign: a.lines.note(f"{{}} {s} {{}}", a, b))
+    setattr(Name, f"__r{method}__", lambda a, b, s=sign: a.lines.note(f"{{}} {s} {{}}", b, a))
 
 
 def record(terms, width, count):
     lines = Lines()
-    samples = [lines.note(f"x{k}[i]") for k in range(width)]
-    return lines, terms(lines, *samples, *(Name(lines, f"p{k}") for k in range(count)))
+    samples = [lines.note(f"x{k}[i]", varies=True) for k in range(width)]
+    return lines, terms(lines, *samples, *(lines.note(f"theta[{k}]") for k in range(count)))
 
 
 @cache
@@ -86,14 +91,16 @@ def numba_loop(terms, width, count, summed, parallel):
     ends = [f"{s} += {o}" for s, o in zip(totals, outputs, strict=True)]
     source = [
         f"def loop({''.join(f'x{k}, ' for k in range(width))}theta, out):",
-        *(f"    p{k} = theta[{k}]" for k in range(count)),
+        *(f"    {line}" for line in lines.before),
         *(f"    {s} = 0.0" for s in totals),
         "    for i in prange(len(x0)):",
-        *(f"        {line}" for line in lines + (ends if summed else [f"out[i] = {outputs[0]}"])),
+        *(
+            f"        {line}"
+            for line in lines.inside + (ends if summed else [f"out[i] = {outputs[0]}"])
+        ),
         *(f"    out[{k}] = {s} / len(x0)" for k, s in enumerate(totals) if summed),
     ]
-    choose = numba.njit(lambda condition, a, b: a if condition else b)
-    names = vars(math) | {"prange": numba.prange, "digamma": digamma, "where": choose}
+    names = vars(math) | {"prange": numba.prange, "digamma": digamma}
     exec("\n".join(source), names)
     return numba.njit(names["loop"], fastmath=True, error_model="numpy", parallel=parallel), len(
         outputs
@@ -109,10 +116,10 @@ def c_loop(terms, width, count, summed):
     source = [
         "#include <math.h>",
         f"void loop({columns}const double *theta, double *restrict out, long n) {{",
-        *(f"double p{k} = theta[{k}];" for k in range(count)),
+        *(f"double {line};" for line in lines.before),
         *(f"double s{k} = 0;" for k in each),
         "for (long i = 0; i < n; i++) {",
-        *(f"double {line};" for line in lines),
+        *(f"double {line};" for line in lines.inside),
         *ends,
         "}",
         *(f"out[{k}] = s{k} / n;" for k in each if summed),
@@ -172,9 +179,7 @@ def with_autodiff(value, columns, theta):
 @cache
 def lambdified(terms, count):
     symbols = sympy.symbols(f"a:{count}", real=True)
-    named = {name: getattr(sympy, name, None) or sympy.Function(name) for name in COMMON}
-    m = SimpleNamespace(**named, fabs=sympy.Abs)
-    return sympy.lambdify(symbols, terms(m, *symbols), "numpy", cse=True)
+    return sympy.lambdify(symbols, terms(sympy, *symbols), "numpy", cse=True)
 
 
 def pip_peers(terms, columns, theta, summed=True, autodiff=True):

@@ -44,7 +44,7 @@ class Bound:
         fixed = dict(zip(given, values, strict=True))
         self.size = int(np.prod(shape))
         arrays = frozenset(name for name, value in fixed.items() if not isinstance(value, float))
-        if any(output in PerSample(arrays) for output in root.args):
+        if root in PerSample(arrays):
             raise InputError("an output has a value for each sample", "Take its sum or its mean.")
 
         if ahead := _worth_keeping(root, self.parameters, arrays, self.size):
@@ -60,7 +60,9 @@ class Bound:
         arrays = frozenset(name for name, value in fixed.items() if not isinstance(value, float))
         fits = 8 * self.size * len(arrays) <= MEMORY
         # A copy is quicker to read, and stays in step with what was computed ahead.
-        self._fixed = {n: _aligned(v) if fits and n in arrays else v for n, v in fixed.items()}
+        self._fixed = fixed | _packed(
+            {n: v for n, v in fixed.items() if fits and n in arrays}, self.size
+        )
         code = program.compiled(
             self._root.args,
             (*self.parameters, *fixed),
@@ -141,9 +143,12 @@ def _worth_keeping(
     return sums + min(options, key=lambda option: option[1])[0]
 
 
-def _aligned(column: np.ndarray) -> np.ndarray:
-    """A float64 copy that starts on a cache line."""
-    room = np.empty(len(column) + 8)
-    copy = room[-room.ctypes.data % 64 // 8 :][: len(column)]
-    copy[:] = column
-    return copy
+def _packed(columns: dict[str, np.ndarray], size: int) -> dict[str, np.ndarray]:
+    """Float64 copies, an odd number of cache lines apart so that they do not evict each other."""
+    stride = 8 * ((size // 8 + 1) | 1)
+    room = np.empty(len(columns) * stride + 8)
+    room = room[-room.ctypes.data % 64 // 8 :]
+    copies = {name: room[k * stride :][:size] for k, name in enumerate(columns)}
+    for name, copy in copies.items():
+        copy[:] = columns[name]
+    return copies

@@ -33,8 +33,9 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.declarations: dict[str, str] = {}
 
-    def define(self, name: str, returns: str, *types: str) -> "Function":
-        self.functions[name] = Function(self, name, returns, types)
+    def define(self, name: str, returns: str, *types: str, hot: bool = False) -> "Function":
+        """Only `hot` functions get LLVM's careful choice of instructions, which takes longer."""
+        self.functions[name] = Function(self, name, returns, types, hot)
         return self.functions[name]
 
     def __str__(self) -> str:
@@ -47,8 +48,11 @@ class Module:
 class Function:
     """A function being written. It reuses the result of an instruction that it has seen."""
 
-    def __init__(self, module: Module, name: str, returns: str, types: Sequence[str]) -> None:
+    def __init__(
+        self, module: Module, name: str, returns: str, types: Sequence[str], hot: bool
+    ) -> None:
         self.module, self.name, self.returns = module, name, returns
+        self.attributes = "nounwind" if hot else "nounwind noinline optnone"
         self.args = [f"{kind} %a{i}" for i, kind in enumerate(types)]
         self.lines: list[str] = []
         self.block = "entry"
@@ -57,9 +61,9 @@ class Function:
         self._numbers = count()
 
     def __str__(self) -> str:
-        head = f"define {self.returns} @{self.name}({', '.join(self.args)}) nounwind {{\nentry:"
+        head = f"define {self.returns} @{self.name}({', '.join(self.args)}) {self.attributes} {{"
         last = ["ret void"] if self.returns == "void" else []
-        return "\n".join([head, *self._stack, *self.lines, *last, "}"])
+        return "\n".join([head, "entry:", *self._stack, *self.lines, *last, "}"])
 
     @property
     def pointer(self) -> str:

@@ -20,6 +20,7 @@ from derivs.native.vectors import Lanes, Vector, exact_sum, fma, split, where
 
 # Turns of the loop in a block.
 TURNS = 64
+LONGEST_BLOCK = 400
 # The factors 1 + t of a block, for t below this size, have a product near 1.
 SMALL = 1 / (TURNS * FACTORS)
 
@@ -30,6 +31,7 @@ class Values:
     def __init__(self, lanes: Lanes, plan: Schedule, slots: str, called: set[str]) -> None:
         self.lanes, self.plan, self.slots, self.called = lanes, plan, slots, called
         self.computed: dict[Node, Any] = {}
+        self._next_break = LONGEST_BLOCK
 
     def __getitem__(self, node: Node) -> Any:
         if node in self.computed:
@@ -38,13 +40,19 @@ class Values:
         return self.lanes.spread(self.lanes.function.load(self.slots, self.plan.slots[node]))
 
     def compute(self, node: Node) -> Any:
+        function = self.lanes.function
+        if len(function.lines) > self._next_break:
+            # LLVM's time grows as the square of a block's length. This branch is never taken.
+            with function.when(function.test("eq", self.slots, "double* null"), rare=True):
+                function.do("ret void")
+            self._next_break = len(function.lines) + LONGEST_BLOCK
         args = [self[a] for a in node.args if node.op not in operations.CONSTANTS]
         self.computed[node] = operations.apply(node, args, self.lanes, self.called)
         return self.computed[node]
 
 
 def write_scalars(module: Module, name: str, step: Scalars, plan: Schedule) -> Function:
-    function = module.define(name, "void", "double*")
+    function = module.define(name, "void", "double*", hot=True)
     lanes, slots = Lanes(function), function.args[0]
     values = Values(lanes, plan, slots, operations.repeated(step.nodes, 2))
     for node in step.nodes:
@@ -106,6 +114,9 @@ def _write_piece(module: Module, name: str, step: Sweep, plan: Schedule) -> Func
 
 def _registers(step: Sweep) -> int:
     """More registers a turn hide more latency, but a long body overlaps enough by itself."""
+    if len(step.sums) > 100:
+        # More accumulators than this would not stay in the nearest cache.
+        return 1
     return 4 if step.cost < 150 else 2 if step.cost < 1500 else 1
 
 
@@ -135,7 +146,7 @@ def _padded(
 
 def _write_gather(module: Module, name: str, sums: int, registers: int) -> Function:
     """Move the first `filled` lanes of each fresh sum into its compensated total."""
-    function = module.define(name, "void", "double*", "double*", "double")
+    function = module.define(name, "void", "double*", "double*", "double", hot=True)
     fresh, gathered, filled = function.args
     lanes, one = (
         Lanes(function, module.target.width, registers),
@@ -156,7 +167,7 @@ def _write_gather(module: Module, name: str, sums: int, registers: int) -> Funct
 def _write_block(
     module: Module, name: str, step: Sweep, plan: Schedule, registers: int
 ) -> Function:
-    function = module.define(name, "void", "double**", "double*", "i64", "i64", "double*")
+    function = module.define(name, "void", "double**", "double*", "i64", "i64", "double*", hot=True)
     columns, slots, start, stop, fresh = function.args
     lanes = Lanes(function, module.target.width, registers)
     pointers = [function.load(columns, k) for k in range(len(step.reads) + len(step.writes))]

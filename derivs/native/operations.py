@@ -16,8 +16,8 @@ from derivs.native.targets import TARGETS
 from derivs.native.vectors import Lanes, Mask, Vector, sqrt, where
 
 CONSTANTS = frozenset({"number", "float", "pi", "undefined"})
-# Products round once each, so a higher power needs the general algorithm to stay within 4 ulp.
-LARGEST_PRODUCT = 6
+# Each product rounds, so other powers need the general algorithm to stay within 4 ulp.
+SIMPLE_EXPONENTS = frozenset({6, *(k / 2 for k in range(-8, 11))})
 
 _INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "div": Vector.__truediv__,
@@ -96,8 +96,7 @@ def _simple_exponent(node: Node) -> Fraction | None:
     if node.op != "pow" or node.args[1].op not in CONSTANTS:
         return None
     exponent = constant(node.args[1])
-    simple = abs(exponent) <= LARGEST_PRODUCT and (2 * exponent).is_integer()
-    return Fraction(exponent) if simple else None
+    return Fraction(exponent) if exponent in SIMPLE_EXPONENTS else None
 
 
 def _simple_power(x: Vector, exponent: Fraction) -> Vector:

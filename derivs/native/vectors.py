@@ -98,7 +98,7 @@ class Lanes:
         module, kind = self.function.module, self.of("double")
         name = f"{name}.x{self.width}"
         if name not in module.functions:
-            helper = module.define(name, kind, *[kind] * len(args))
+            helper = module.define(name, kind, *[kind] * len(args), hot=True)
             result = algorithm(*(Vector(Lanes(helper, self.width), (a,)) for a in helper.args))
             helper.do(f"ret {result.parts[0]}")
 
