@@ -92,7 +92,7 @@ def to_html(explanation: Explanation) -> str:
         remark = f": {prose(section.remark)}" if section.remark else ""
         blocks.append(f"<p><b>{prose(section.heading)}</b>{remark}</p>")
         blocks += [
-            '<div style="margin:.5em 0 .5em 2em;overflow-x:auto;padding:2px 0">'
+            '<div style="margin:.5em 0 .5em 2em;overflow:auto hidden;padding:4px 0">'
             f"{to_mathml(equation, explanation.model.scope)}</div>"
             for equation in section.equations
         ]
