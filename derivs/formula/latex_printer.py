@@ -12,6 +12,7 @@ from derivs.formula.graph import (
     SUMS,
     E,
     Node,
+    build,
     contains,
     has_minus,
     is_integer,
@@ -86,13 +87,20 @@ class _Printer:
         return symbol(name)
 
     def with_indices(self, root: Node) -> Node:
-        """Give each sum an index as its value, and put that on the per-sample names inside it."""
+        """Give each sum an index as its value, and put that on the per-sample names inside it.
+
+        The mean of one letter gets a bar instead.
+        """
         sampled = [
             name
             for name in names(root)
             if not contains(meaning := self.meaning(name), *SUMS)
             and any(self.scope.roles.get(x) in PER_SAMPLE for x in names(meaning))
         ]
+        if not any("bar" in other for other in self.keys):
+            barred = [x for x in (sampled if self.scope.roles else names(root)) if len(x) == 1]
+            means = {build("mean", symbol(x)): Node("bar", value=x) for x in barred}
+            root = substitute(root, means)
         taken = {*self.keys, self.count}
         letters = [c for c in "ijkt" if not taken & {c, *(f"{k}{c}" for k in taken)} - {"xi", "pi"}]
 
@@ -130,6 +138,8 @@ class _Printer:
                 return [_number(node)]
             case "symbol", _:
                 return [self.name(node.value)]
+            case "bar", _:
+                return [rf"\bar{{{self.name(node.value)}}}"]
             case "sample", _:
                 return [self.name(*node.value)]
             case "pi", _:
@@ -311,12 +321,17 @@ def _base(node: Node) -> Node:
 
 
 def _unmarked(node: Node) -> Node:
-    return rewrite(node, lambda n: symbol(n.value[0]) if n.op == "sample" else n)
+    def original(n: Node) -> Node:
+        if n.op == "bar":
+            return build("mean", symbol(n.value))
+        return symbol(n.value[0]) if n.op == "sample" else n
+
+    return rewrite(node, original)
 
 
 def _is_simple(node: Node) -> bool:
     is_digits = node.op == "number" and _number(node).replace(".", "").isdigit()
-    return is_digits or node.op in ("symbol", "sample", "pi")
+    return is_digits or node.op in ("symbol", "sample", "bar", "pi")
 
 
 def _is_ratio(node: Node) -> bool:

@@ -12,7 +12,7 @@ from derivs.formula.latex_printer import to_latex
 from derivs.formula.text import read_number
 from derivs.show.typeset import to_mathml
 
-NAMES = ["x", "y", "d", "mu_hat", "xbar", "r1", "Delta_I", "rate", "lambda_", "w_1_2", "σ", "dx"]
+NAMES = ["x", "y", "d", "mu_hat", "xtilde", "r1", "Delta_I", "rate", "lambda_", "w_1_2", "σ", "dx"]
 MODEL = derivs.Model(
     parameters=dict.fromkeys(NAMES, "real"),
     data={"z": "real"},
@@ -93,6 +93,7 @@ def test_declared_names_do_not_capture_what_is_printed(text):
         ("sin(x)^2*cos(Delta_I)", r"\sin^{2} x \cos \Delta_{I}"),
         ("partial(f, x, x, y)", r"\frac{\partial^{3} f}{\partial x^{2}\,\partial y}"),
         ("mean((z - mu_hat)^2)", r"\frac{1}{n} \sum_{i=1}^{n} (z_{i} - \hat{\mu})^{2}"),
+        ("sum(z - mean(z))", r"\sum_{i=1}^{n} (z_{i} - \bar{z})"),
         ("exp(-x)*exp(x/y)", r"e^{-x} \exp\left(\frac{x}{y}\right)"),
         ("loggamma(rate) + polygamma(1, r1)", r"\log\Gamma(\mathrm{rate}) + \psi'(r_{1})"),
     ],
