@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _JOBS = "derivs.prove.claims:"
 _LEAST_SECONDS_TO_OPEN = 30
-_MOST_SECONDS_TO_VET = 2
+_SECONDS_TO_VET = 2
 
 _tokens: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
 
@@ -80,7 +80,11 @@ class Session:
             raise LimitError(f"opening it {stop}", "Make the model smaller.", self.name) from None
         # Only a fault that is found counts against the model.
         with suppress(worker.Stopped):
-            list(worker.run(_JOBS + "vet_model", self.handle, seconds=_MOST_SECONDS_TO_VET))
+            list(
+                worker.run(
+                    _JOBS + "vet_model", self.handle, _SECONDS_TO_VET, seconds=2 * _SECONDS_TO_VET
+                )
+            )
 
     def verdict(self, job: str, *args: Any, name: str = "") -> Verdict:
         """The last and fullest verdict that the job reaches in time."""
@@ -90,7 +94,9 @@ class Session:
             # After a kill, the new process opens the model on its own time.
             seconds = max(self.timeout, _LEAST_SECONDS_TO_OPEN)
             list(worker.run(_JOBS + "warm_up", self.handle, self.timeout, seconds=seconds))
-            for verdict in worker.run(_JOBS + job, self.handle, *args, seconds=self.timeout):  # noqa: B007
+            for verdict in worker.run(
+                _JOBS + job, self.handle, self.timeout, *args, seconds=self.timeout
+            ):  # noqa: B007
                 pass
         except worker.Stopped as stop:
             if verdict.status is Status.UNDECIDED and not verdict.detail:

@@ -60,11 +60,12 @@ def warm_up(handle: Handle, timeout: float) -> Iterator[None]:
 
 
 @lru_cache(maxsize=8)
-def vet_model(handle: Handle) -> tuple[None, ...]:
+def vet_model(handle: Handle, seconds: float) -> tuple[None, ...]:
     """Refuse an empty domain, and an inverse that the engine refutes."""
     model = _model(handle)
+    deadline = time.monotonic() + seconds
     with at(model.place):
-        if model.domain.assumptions and is_empty(model.domain):
+        if model.domain.assumptions and is_empty(model.domain, deadline):
             raise InputError(
                 "the domain is empty",
                 "Remove the assumption that contradicts another, or a declared interval.",
@@ -72,7 +73,7 @@ def vet_model(handle: Handle) -> tuple[None, ...]:
             )
         for source, formula in model.inverse.items():
             with at(f"[inverse] {source}"):
-                found = decide(model.comparable(formula), symbol(source), model.domain)
+                found = decide(model.comparable(formula), symbol(source), model.domain, deadline)
                 if example := found.counterexample:
                     point = ", ".join(f"{name} = {x}" for name, x in example.point.items())
                     raise InputError(
@@ -82,15 +83,15 @@ def vet_model(handle: Handle) -> tuple[None, ...]:
     return ()
 
 
-def judge_claim(handle: Handle, claim: Any) -> Iterator[Verdict]:
+def judge_claim(handle: Handle, timeout: float, claim: Any) -> Iterator[Verdict]:
     model = _model(handle)
     reading = model.read(claim)
     if reading.node.op not in ("equation", "eq"):
         raise InputError("this is not an equation", "Write a claim as `left = right`.")
-    yield from _judge(model, reading, reading.node.args, _is_latex(claim))
+    yield from _judge(model, reading, reading.node.args, _is_latex(claim), timeout)
 
 
-def judge_code(handle: Handle, formula: Any, traced: Reading) -> Iterator[Verdict]:
+def judge_code(handle: Handle, timeout: float, formula: Any, traced: Reading) -> Iterator[Verdict]:
     model = _model(handle)
     reading = model.read(formula)
 
@@ -102,10 +103,10 @@ def judge_code(handle: Handle, formula: Any, traced: Reading) -> Iterator[Verdic
 
     code = rewrite(traced.node, unless_never)
     reading = replace(reading, notes=reading.notes + traced.notes)
-    yield from _judge(model, reading, (reading.node, code), _is_latex(formula))
+    yield from _judge(model, reading, (reading.node, code), _is_latex(formula), timeout)
 
 
-def work_out(handle: Handle, formula: Any) -> Iterator[Verdict]:
+def work_out(handle: Handle, timeout: float, formula: Any) -> Iterator[Verdict]:
     """Only the right formula."""
     model = _model(handle)
     subject = model.read_value(formula)
@@ -115,7 +116,7 @@ def work_out(handle: Handle, formula: Any) -> Iterator[Verdict]:
 
 
 def _judge(
-    model: Model, reading: Reading, written: tuple[Node, ...], in_latex: bool
+    model: Model, reading: Reading, written: tuple[Node, ...], in_latex: bool, timeout: float
 ) -> Iterator[Verdict]:
     equation = Node("equation", written)
     verdict = Verdict(
@@ -126,14 +127,16 @@ def _judge(
         notes=reading.notes,
     )
     yield verdict
-    started = time.process_time()
+    started, clock = time.process_time(), time.monotonic()
     expanded = model.expand(equation)
     if contains(expanded, *SUMS):
         refuse_loose_samples(expanded, model.per_sample)
     sides = model.comparable(expanded).args
     decisions: list[Decision] = []
     for link, (left, right) in enumerate(pairwise(sides), 1):
-        decision = decide(left, right, model.domain)
+        # Stopping just before we would be killed keeps the evidence, and time for later links.
+        share = 0.95 if link == len(sides) - 1 else 0.85
+        decision = decide(left, right, model.domain, clock + share * timeout)
         which = f"Link {link} of the chain" if len(sides) > 2 else ""
         if example := decision.counterexample:
             verdict = _refuted(verdict, example, which and f"{which} fails")

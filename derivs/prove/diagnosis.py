@@ -4,6 +4,7 @@ Each kind of mistake proposes repairs, ball arithmetic screens them, and the pro
 first that passes.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -28,13 +29,15 @@ _SEARCHES = (
     formula.term,
     formula.symbol,
     # These fit more loosely, so they must not hide a plainer cause.
+    formula.inner_factor,
     formula.compound_factor,
-    formula.inner_term,
     formula.two_terms,
+    formula.small_edit,
 )
 
 
 def diagnose(case: Case) -> Repair | None:
+    case.deadline = time.process_time() + case.seconds
     with suppress(OutOfTime):
         for _, repair in zip(range(MAX_CONFIRMATIONS), _proposals(case), strict=False):
             if case.proves(repair.subject, repair.formula, repair.assuming):

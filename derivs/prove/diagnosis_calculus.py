@@ -61,13 +61,18 @@ def _flipped(case: Case, used: str) -> Iterator[Repair]:
     for flips in _subsets(movable(0, needed)):
         subject, _ = after(flips)
         if case.agree(subject, case.formula):
-            lack, term = _indirect(case, flips[0][1])
+            gap = case.subject - subject if used == "partial" else subject - case.subject
+            lack, term = _indirect(case, flips[0][1], gap)
             message = (
                 f"The formula is {to_text(subject)}, not {to_text(case.subject)}. "
                 f"It {'leaves out' if used == 'partial' else 'adds'} {lack}"
             )
             yield Repair(kind, message, subject, case.formula, term=term)
-    for flips in _subsets(movable(1, used) + movable(0, used)):
+    candidates = movable(1, used) + movable(0, used)
+    if used == "total":
+        # Holding every source fixed makes any chain rule true, and explains nothing.
+        candidates = [(1, n) for _, n in movable(1, used) if not _is_of_variable(case, n)]
+    for flips in _subsets(candidates):
         if any(side for side, _ in flips) and case.agree(*(mended := after(flips))):
             inside = [n for side, n in flips if side]
             written = " and ".join(dict.fromkeys(to_text(n) for _, n in flips))
@@ -106,10 +111,14 @@ def _part_held_fixed(case: Case) -> Iterator[Repair]:
             yield Repair("partial-for-total", message, subject, case.formula + missing, term=term)
 
 
-def _indirect(case: Case, node: Node) -> tuple[str, Node]:
+def _is_of_variable(case: Case, node: Node) -> bool:
+    return case.model.expand(node.args[0]).op == "symbol"
+
+
+def _indirect(case: Case, node: Node, gap: Node | None = None) -> tuple[str, Node]:
     """What a total derivative has beyond the partial one: in words, and worked out."""
     f, by = node.args
-    gap = Node("total", node.args) - Node("partial", node.args)
+    gap = Node("total", node.args) - Node("partial", node.args) if gap is None else gap
     paths = [
         build("partial", f, source) * build("total", source, by)
         for source in map(symbol, case.model.sources)
@@ -117,7 +126,7 @@ def _indirect(case: Case, node: Node) -> tuple[str, Node]:
     ]
     # A sum over the samples has no derivative by one sample's source.
     written = add_all(path for path in paths if case.differ(path, ZERO))
-    if case.model.expand(f).op == "symbol" or not case.agree(written, gap):
+    if _is_of_variable(case, node) or not case.agree(written, gap):
         value = case.shortest(gap)
         return f"the indirect term {case.brief(value)}", value
     value = case.shortest(written)
@@ -126,7 +135,7 @@ def _indirect(case: Case, node: Node) -> tuple[str, Node]:
 
 def order(case: Case) -> Iterator[Repair]:
     subject = _inlined(case, case.subject)
-    for node in _derivatives(subject):
+    for node in _derivatives(case, subject):
         f, *by = node.args
         lower = [c for n in range(len(by)) for c in dict.fromkeys(combinations(by, n))]
         higher = [(*by, *[x] * more) for more in (1, 2) for x in dict.fromkeys(by)]
@@ -142,7 +151,7 @@ def order(case: Case) -> Iterator[Repair]:
 
 def variable(case: Case) -> Iterator[Repair]:
     subject = _inlined(case, case.subject)
-    for node in _derivatives(subject):
+    for node in _derivatives(case, subject):
         f, *by = node.args
         used = [symbol(name) for name in case.variables]
         for old in dict.fromkeys(by):
@@ -163,7 +172,10 @@ def _ordinal(order: int) -> str:
     return _ORDINALS[order] if order < len(_ORDINALS) else f"derivative of order {order}"
 
 
-def _derivatives(root: Node) -> list[Node]:
+def _derivatives(case: Case, root: Node) -> list[Node]:
+    # Many derivatives are 0, so a formula of 0 points to none of them.
+    if not case.differ(case.formula, ZERO):
+        return []
     return [node for node in reversed(postorder(root)) if node.op in DERIVATIVES]
 
 

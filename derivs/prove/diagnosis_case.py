@@ -56,7 +56,7 @@ class Case(Screen):
     def __init__(
         self, model: Model, subject: Node, formula: Node, witness: Mapping[str, Any], seconds: float
     ) -> None:
-        super().__init__(model, witness, seconds)
+        super().__init__(model, witness)
         self.subject, self.formula, self.seconds = subject, formula, seconds
         self.sharpen(subject, formula)
         used = names(model.expand(subject), model.expand(formula))
@@ -127,7 +127,10 @@ class Case(Screen):
         """Those, and the functions and brackets of the roots."""
         atoms = list(self.powers)
         for node in postorder(*roots):
-            if node.op in (*FUNCTIONS, "score", "partial", "total") and node.op not in _PIECEWISE:
+            if (
+                node.op in (*FUNCTIONS, "score", "call", "partial", "total")
+                and node.op not in _PIECEWISE
+            ):
                 atoms.append(node.args[0] if node.op == "sqrt" else node)
             elif node.op in ("mul", "div"):
                 atoms += [f for _, f in factors(node) if f.op in ("add", "sub")]

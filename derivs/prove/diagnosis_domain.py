@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import combinations, compress
 
+from derivs.errors import InputError
 from derivs.formula.functions import absolute, cos, equal, sin, unequal
 from derivs.formula.graph import (
     COMPARISONS,
     ONE,
     SUMS,
+    UNDEFINED,
     ZERO,
     Node,
     add_all,
@@ -21,6 +24,7 @@ from derivs.formula.graph import (
     substitute,
     symbol,
     terms,
+    where,
 )
 from derivs.formula.text_printer import to_text
 from derivs.prove.diagnosis_case import Case, Repair
@@ -48,17 +52,35 @@ def narrower_domain(case: Case) -> Iterator[Repair]:
         else:
             message = f"It is true where {_spelled(condition)}, but not on the whole domain"
         yield Repair(
-            "domain", message, case.subject, case.formula, condition, correction=_unsigned(case)
+            "domain", message, case.subject, case.formula, condition, correction=_cured(case)
         )
 
 
-def _unsigned(case: Case) -> tuple[Node, Node] | None:
-    """The commonest cure: an absolute value round the formula, or round one of its factors."""
-    for _, part in [(1, case.formula), *factors(case.formula)]:
-        formula = substitute(case.formula, {part: absolute(part)})
-        if case.agree(case.subject, formula) and case.proves(case.subject, formula):
+def _cured(case: Case) -> tuple[Node, Node] | None:
+    """The commonest cures: an absolute value round a factor, and the limit at a seam."""
+    parts = [case.formula, *(part for _, part in factors(case.formula))]
+    cures = [substitute(case.formula, {part: absolute(part)}) for part in parts]
+    cures = [formula for formula in cures if case.agree(case.subject, formula)]
+    if contains(case.truth, "undefined"):
+        cures.append(rewrite(case.truth, lambda node: _with_limit(case, node)))
+    for formula in cures:
+        if case.proves(case.subject, formula):
             return case.subject, formula
     return None
+
+
+def _with_limit(case: Case, node: Node) -> Node:
+    """Differentiating branch by branch leaves a hole at a point such as Box-Cox's λ = 0."""
+    if node.op != "where" or node.args[0].op != "eq" or node.args[1] is not UNDEFINED:
+        return node
+    from derivs.formula.sympy_bridge import from_sympy, to_sympy
+
+    seam, _, elsewhere = node.args
+    x, at = (to_sympy(side) for side in seam.args)
+    with suppress(InputError, NotImplementedError, ValueError):
+        limit = from_sympy(to_sympy(elsewhere).limit(x, at), case.model.scope)
+        return where(seam, case.tidied(limit), elsewhere)
+    return node
 
 
 def _implies(first: list[bool], second: list[bool]) -> bool:

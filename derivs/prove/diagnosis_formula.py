@@ -113,7 +113,8 @@ def _scaled(case: Case, by: Node) -> Repair:
     # A factor with a sum in it is no product of powers: the formula is one term, and that is off.
     kind = "term" if any(f.op in ("add", "sub") for f in _bases(by)) else "factor"
     message = f"The whole formula must be {_scaling(case, by)}"
-    return case.mended(kind, message, case.tidied(by * case.formula))
+    mended = min(case.tidied(by * case.formula), case.truth, key=lambda f: len(case.brief(f)))
+    return Repair(kind, message, case.subject, by * case.formula, correction=(case.subject, mended))
 
 
 def _scaling(case: Case, by: Node) -> str:
@@ -218,17 +219,16 @@ def compound_factor(case: Case) -> Iterator[Repair]:
     yield from _term_factors(case, parts)
 
 
-def inner_term(case: Case) -> Iterator[Repair]:
-    """A slip inside a function, a power or a denominator."""
-    places = [p for p in _places(case.formula) if p.parent and p.node.op not in CONDITIONS]
-    inner = [
-        p
-        for p in places
-        if p.parent and not p.is_linear and (p.is_term or p.parent.node.op in (*FUNCTIONS, "pow"))
-    ]
-    for by, place in product((-ONE, number(2), HALF), inner):
-        yield from _term_times(case, place, by)
-    for place in places:
+def inner_factor(case: Case) -> Iterator[Repair]:
+    """A sign or a 2 inside a function, a power or a denominator."""
+    for by, place in product((-ONE, number(2), HALF), _places(case.formula)):
+        is_argument = place.parent is not None and place.parent.node.op in (*FUNCTIONS, "pow")
+        if not place.is_linear and (place.is_term or is_argument):
+            yield from _term_times(case, place, by)
+
+
+def small_edit(case: Case) -> Iterator[Repair]:
+    for place in _places(case.formula):
         for new in _near(case, place):
             if place.parent and case.agree(case.subject, changed := place.holding(new)):
                 around = case.brief(place.parent.node)
@@ -238,6 +238,8 @@ def inner_term(case: Case) -> Iterator[Repair]:
 
 def _near(case: Case, place: Place) -> Iterator[Node]:
     node = place.node
+    if node.op in CONDITIONS:
+        return
     if node.op == "number":
         known = [n for n in postorder(case.truth) if n.op == "number"]
         yield from dict.fromkeys([node + 1, node - 1, *known])
@@ -245,7 +247,7 @@ def _near(case: Case, place: Place) -> Iterator[Node]:
         yield from (node + 1, node - 1)
     if node.op == "symbol":
         yield node**2
-    if node.op in ("add", "sub") and not place.is_linear:
+    if node.op in ("add", "sub", "symbol") and not place.is_linear:
         yield from (node + graph.symbol(name) for name in case.variables)
     if place.parent and place.parent.node.op in ("log", "sqrt"):
         yield graph.build("abs", node)

@@ -46,9 +46,10 @@ Vector = list[float]
 class Screen:
     """`witness` is the last of the points."""
 
-    def __init__(self, model: Model, witness: Mapping[str, Any], seconds: float) -> None:
+    def __init__(self, model: Model, witness: Mapping[str, Any]) -> None:
         self.model, self.precision = model, 192
-        self.deadline = time.process_time() + seconds
+        # In processor time, so that a busy machine finds the same repairs.
+        self.deadline = math.inf
         points: list[Mapping[str, Any]] = [*sample_points(model.domain, POINTS, seed=1)]
         points += [{**point, **witness} for point in points[:1]]
         self.points = [

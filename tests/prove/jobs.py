@@ -39,6 +39,6 @@ def warm_up(handle, timeout):
     yield None
 
 
-def refute_then_stall(handle):
+def refute_then_stall(handle, timeout):
     yield Verdict(Status.REFUTED)
     time.sleep(30)

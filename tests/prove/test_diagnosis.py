@@ -11,6 +11,7 @@ PLAIN = derivs.Model(
         "n": "sum(1)",
         "normal": "-log(sigma) - (x - mu)^2/(2*sigma^2)",
         "gam": "(k - 1)*log(y) - y/sigma - loggamma(k) - k*log(sigma)",
+        "box_cox": "where(Eq(mu, 0), log(y), (y^mu - 1)/mu)",
         "slope": "partial(normal, mu)",
     },
 )
@@ -41,6 +42,14 @@ MISTAKES = [
     (PLAIN, "partial(gam, k, sigma) = y/sigma^2 - k/sigma", "order", "first derivative"),
     (PLAIN, "partial(gam, k) = y/sigma^2 - k/sigma", "variable", "by sigma"),
     (PLAIN, "partial(normal, mu) = (x - mu)^2/sigma^2 - 1", "variable", "by log(sigma)"),
+    (QUBITS, f"total(J_g, v) = partial(J_g, v) - {INDIRECT}", "term", "wrong sign"),
+    (
+        PLAIN,
+        "partial(box_cox, mu) = where(Eq(mu, 0), 0, partial((y^mu - 1)/mu, mu))",
+        "domain",
+        "mu != 0",
+    ),
+    (PLAIN, "slope = 0", "term", "is missing"),
     (PLAIN, "sqrt(x^2) = x", "domain", "true only where x > 0"),
     (PLAIN, "partial(log(x^2), x) = 2/abs(x)", "domain", "true only where x > 0"),
     (PLAIN, "partial(gam, k) = log(y) - log(sigma)", "term", "is missing"),
@@ -60,6 +69,7 @@ def test_the_mistake_is_named_and_the_right_formula_offered(model, claim, kind, 
     assert verdict.diagnosis.kind == kind
     assert words in verdict.diagnosis.message
     assert derivs.check(model, verdict.correction)
+    assert "nan" not in verdict.correction
 
 
 def test_an_unrelated_formula_gets_no_diagnosis_but_the_right_formula():
