@@ -1,7 +1,7 @@
 """Sums over one data set, as a function of the parameters.
 
 What depends on the data alone is computed once: its sums always, and its per-sample values when
-loading them beats computing them and they fit in memory.
+loading them beats computing them and they fit in memory. Quadratic sums need only a few stand-ins.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -11,10 +11,21 @@ from typing import Any
 import numpy as np
 
 from derivs.errors import InputError
-from derivs.formula.graph import CONDITIONS, SUMS, Node, names, postorder, substitute, symbol
+from derivs.formula.graph import (
+    CONDITIONS,
+    SUMS,
+    Node,
+    build,
+    names,
+    postorder,
+    rewrite,
+    substitute,
+    symbol,
+)
 from derivs.native import program
 from derivs.native.arguments import flatten, real_array
 from derivs.native.doors import CallDoor, VectorDoor
+from derivs.native.moments import is_quadratic, stand_ins
 from derivs.native.operations import CONSTANTS, cost
 from derivs.native.sums import PerSample, unknown
 
@@ -43,7 +54,7 @@ class Bound:
         values, shape = flatten(given, [data[name] for name in given])
         fixed = dict(zip(given, values, strict=True))
         self.size = int(np.prod(shape))
-        arrays = frozenset(name for name, value in fixed.items() if not isinstance(value, float))
+        arrays = frozenset(_columns(fixed))
         if root in PerSample(arrays):
             raise InputError("an output has a value for each sample", "Take its sum or its mean.")
 
@@ -53,16 +64,24 @@ class Bound:
             fixed |= dict(zip(labels, code.run(values, self.size), strict=True))
             root = substitute(root, dict(zip(ahead, map(symbol, labels), strict=True)))
         fixed = {name: fixed[name] for name in names(root) if name in fixed}
+        self._count, columns = self.size, _columns(fixed)
+        if (
+            _fits(len(columns), self.size)
+            and is_quadratic(root, columns)
+            and (few := stand_ins(columns, self.size))
+        ):
+            root = rewrite(
+                root, lambda n: self.size * build("mean", *n.args) if n.op == "sum" else n
+            )
+            self._count, fixed = 2 * len(few), fixed | few
         self._root, self._machine = root, machine
         self._start(fixed)
 
     def _start(self, fixed: dict[str, Any]) -> None:
-        arrays = frozenset(name for name, value in fixed.items() if not isinstance(value, float))
-        fits = 8 * self.size * len(arrays) <= MEMORY
+        arrays = frozenset(columns := _columns(fixed))
+        fits = _fits(len(columns), self._count)
         # A copy is quicker to read, and stays in step with what was computed ahead.
-        self._fixed = fixed | _packed(
-            {n: v for n, v in fixed.items() if fits and n in arrays}, self.size
-        )
+        self._fixed = fixed | _packed(columns, self._count) if fits else fixed
         code = program.compiled(
             self._root.args,
             (*self.parameters, *fixed),
@@ -74,10 +93,10 @@ class Bound:
             value.ctypes.data if name in arrays else int(np.float64(value).view(np.uint64))
             for name, value in self._fixed.items()
         ]
-        frame = np.array([*words, self.size], np.uint64)
+        frame = np.array([*words, self._count], np.uint64)
         # The door holds the columns, since the frame has only their addresses.
         door = partial(code.door, extras=("theta", frame, self._fixed))
-        slowly = partial(_by_slabs, code, self._fixed, self.size)
+        slowly = partial(_by_slabs, code, self._fixed, self._count)
         checking = partial(_checked, self.parameters, door(slowly) if fits else slowly)
         self.__call__ = door(checking) if fits else checking
 
@@ -87,6 +106,14 @@ class Bound:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._start(self._fixed)
+
+
+def _columns(fixed: dict[str, Any]) -> dict[str, np.ndarray]:
+    return {name: value for name, value in fixed.items() if not isinstance(value, float)}
+
+
+def _fits(columns: int, size: int) -> bool:
+    return 8 * size * columns <= MEMORY
 
 
 def parameter_vector(parameters: Sequence[str], theta: Any) -> np.ndarray:
@@ -138,7 +165,7 @@ def _worth_keeping(
     options = [([], work([])[0])]
     for kept in (dear, edge):
         instructions, columns = work(kept)
-        if 8 * size * columns <= MEMORY:
+        if _fits(columns, size):
             options.append((kept, instructions))
     return sums + min(options, key=lambda option: option[1])[0]
 
