@@ -18,8 +18,8 @@ Coordinates = dict[str, Fraction]
 Ends = tuple[Fraction | None, Fraction | None]
 
 _PRECISION = 256
-_DRAWS, _REPAIRS = 25, 6
-_HALVINGS = 110
+_DRAWS, _REPAIRS = 25, 3
+_HALVINGS, _ROOT_BITS = 300, 64
 _MOST_ZEROS = 8
 
 
@@ -54,8 +54,9 @@ def inner_ends(interval: Interval) -> Ends:
     def inner(end: Node | None, side: Callable[[arb], arb]) -> Fraction | None:
         if end is None or end.op == "number":
             return None if end is None else Fraction(end.value)
+        ball = evaluate(end, {}, _PRECISION)
         with working_precision(_PRECISION):
-            return to_fraction(side(evaluate(end, {}, _PRECISION)))
+            return None if isinstance(ball, Missing) else to_fraction(side(ball))
 
     return inner(interval.low, arb.upper), inner(interval.high, arb.lower)
 
@@ -66,14 +67,13 @@ def simplest_between(low: Fraction | None, high: Fraction | None) -> Fraction:
         return Fraction(0)
     if low is None or low < 0:
         return -simplest_between(-(high or Fraction(0)), None if low is None else -low)
-    wholes = []
-    while high is not None and math.floor(low) + 1 >= high:
-        wholes.append(whole := math.floor(low))
-        low, high = 1 / (high - whole), None if low == whole else 1 / (low - whole)
-    result = Fraction(math.floor(low) + 1)
-    for whole in reversed(wholes):
-        result = whole + 1 / result
-    return result
+    # The continued fractions of a/b and c/d agree up to a point; d = 0 is infinity.
+    (a, b), (c, d) = low.as_integer_ratio(), (1, 0) if high is None else high.as_integer_ratio()
+    p, q, earlier_p, earlier_q = 1, 0, 0, 1
+    while ((whole := a // b) + 1) * d >= c:
+        a, b, c, d = d, c - whole * d, b, a - whole * b
+        p, q, earlier_p, earlier_q = whole * p + earlier_p, whole * q + earlier_q, p, q
+    return Fraction((whole + 1) * p + earlier_p, (whole + 1) * q + earlier_q)
 
 
 def boundaries(*roots: Node) -> list[Node]:
@@ -90,16 +90,19 @@ def landmarks(
     grid = _grid(low, high)
     found: set[Fraction] = set()
     for function in functions:
-        if name in names(function):
-            found.update(_zeros(function, point, name, grid))
+        if name in (inside := names(function)):
+            others = tuple((other, point[other]) for other in inside if other != name)
+            found.update(_zeros(function, others, name, (low, high)))
     zeros = sorted(found)
-    between = [
-        simplest_between(a, b)
-        if a is None or b is None
-        else simplest_between(a + (b - a) / 4, b - (b - a) / 4)
-        for a, b in pairwise([low, *zeros, high])
-    ]
-    return between + zeros if zeros else []
+    between = [_amid(a, b) for a, b in pairwise([low, *zeros, high])]
+    # A zero too far out to be found still lies before the grid's end.
+    return [*between, *zeros, grid[0], grid[-1]] if zeros else []
+
+
+def _amid(a: Fraction | None, b: Fraction | None) -> Fraction:
+    if a is None or b is None:
+        return simplest_between(a, b)
+    return simplest_between(a + (b - a) / 3, b - (b - a) / 3)
 
 
 def _place(share: Fraction, low: Fraction | None, high: Fraction | None) -> Fraction:
@@ -130,14 +133,17 @@ def _draw(rng: random.Random, low: Fraction | None, high: Fraction | None, far: 
 
 @lru_cache(maxsize=64)
 def _grid(low: Fraction | None, high: Fraction | None) -> list[Fraction]:
-    edge = [Fraction(1, 10**k) for k in (60, 30, 18, 12, 9, 6, 4, 3, 2)]
+    edge = [Fraction(1, 10**k) for k in (400, 60, 30, 18, 12, 9, 6, 4, 3, 2)]
     shares = [*edge, *(Fraction(k, 41) for k in range(1, 41)), *(1 - e for e in reversed(edge))]
     return [_near(share, Fraction(1, 500), low, high) for share in shares]
 
 
+@lru_cache(maxsize=1024)
 def _zeros(
-    function: Node, point: Mapping[str, Fraction], name: str, grid: list[Fraction]
+    function: Node, others: tuple[tuple[str, Fraction], ...], name: str, ends: Ends
 ) -> list[Fraction]:
+    point, grid = dict(others), _grid(*ends)
+
     def value(x: Fraction) -> arb | None:
         ball = evaluate(function, {**point, name: x}, _PRECISION)
         return None if isinstance(ball, Missing) else ball
@@ -146,16 +152,18 @@ def _zeros(
         return None if (ball := value(x)) is None else sign_of(ball)
 
     def crossing(a: Fraction, b: Fraction) -> Fraction:
-        start = side(a)
+        start, width = side(a), b - a
         for _ in range(_HALVINGS):
-            middle = (a + b) / 2
+            if (b - a) * 2**_ROOT_BITS < min(abs(a), abs(b), width):
+                break
+            middle = 0 * a if a < 0 < b else (a + b) / 2
             if (here := side(middle)) == 0 and start != 0:
                 return middle
             a, b = (middle, b) if here == start else (a, middle)
         return simplest_between(a, b)
 
     def dip(a: Fraction, b: Fraction, sign: int) -> list[Fraction]:
-        for _ in range(_HALVINGS // 2):
+        for _ in range(_ROOT_BITS * 3 // 4):
             middle, nudge = (a + b) / 2, (b - a) / 1024
             here, beside = value(middle), value(middle + nudge)
             if here is None or beside is None:
@@ -182,19 +190,25 @@ def _zeros(
 
 
 def _repair(point: Coordinates, domain: Domain, rng: random.Random) -> bool:
-    """Move one coordinate at a time until every assumption holds."""
+    """Move one coordinate at a time, towards a broken assumption, until every one holds."""
 
     def broken(at: Coordinates) -> list[Node]:
         return [condition for condition in domain.assumptions if not holds(condition, at)]
 
-    functions = boundaries(*domain.assumptions)
-    for _ in range(2 * len(domain.assumptions) + 1):
-        if not (wrong := broken(point)) or not names(*wrong):
+    def badness(x: Fraction) -> tuple[bool, int, float]:
+        moved = {**point, name: x}
+        wrong = broken(moved)
+        gaps = (evaluate(f, moved) for f in (boundaries(target)[-1:] if target in wrong else []))
+        gap = sum(math.inf if isinstance(g, Missing) else abs(float(g)) for g in gaps)
+        return target in wrong, len(wrong), gap
+
+    for turn in range(2 * len(domain.assumptions) + 2):
+        if not (wrong := broken(point)) or not all(map(names, wrong)):
             break
-        target = rng.choice([condition for condition in wrong if names(condition)])
-        name = rng.choice(names(target))
-        options = landmarks(functions, point, name, domain.intervals[name])
-        options = [x for x in options if holds(target, {**point, name: x})]
-        if options:
-            point[name] = min(options, key=lambda x: len(broken({**point, name: x})))
+        target = rng.choice(wrong)
+        name = names(target)[turn % len(names(target))]
+        interval = domain.intervals[name]
+        grid = _grid(*inner_ends(interval))
+        options = landmarks(boundaries(*domain.assumptions), point, name, interval)
+        point[name] = min([*options, point[name], grid[4], grid[-5]], key=badness)
     return not broken(point)

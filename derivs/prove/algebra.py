@@ -7,7 +7,7 @@ zeros of a denominator are instead set aside, as a condition, if they have measu
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import lru_cache
@@ -22,11 +22,11 @@ from derivs.prove.instances import COUNT
 from derivs.prove.positivity import NONNEGATIVE, NONZERO, NULL, POSITIVE, Signs
 from derivs.prove.region import Region
 from derivs.prove.ring import Choices, Generator, Poly, Ratio, Ring
-from derivs.prove.signals import Stuck, Undefined, check_time
+from derivs.prove.signals import Empty, Split, Stuck, Undefined, check_time
 from derivs.prove.signs import SignOracle
 from derivs.prove.thinness import rarely_zero
 
-_KEPT = ("abs", "atan2", "erfc")
+_KEPT = ("abs", "asinh", "atan2", "erfc")
 
 
 @lru_cache(maxsize=256)
@@ -36,7 +36,10 @@ def primitives(root: Node) -> Node:
 
 
 class Algebra:
-    def __init__(self, domain: Domain, choices: Choices, thin: bool = False) -> None:
+    def __init__(
+        self, domain: Domain, choices: Choices, thin: bool = False, depth: int = 0
+    ) -> None:
+        self.depth = depth
         self.ring = Ring(choices)
         self.region = Region(self.ring, domain)
         self.signs = SignOracle(self)
@@ -48,10 +51,31 @@ class Algebra:
         self.set_aside: list[Poly] = []
         # Whether some value is that of a derivative which may not exist.
         self.doubtful = False
-        self.seams: dict[Node, bool] = {}
         self._tentative = False
         self._results: dict[tuple[Any, ...], Ratio] = {}
         self.pi = self.ring.ratio(self.ring.adjoin("pi", PI).poly)
+
+    def subproblem(self, domain: Domain) -> Algebra:
+        return Algebra(domain, self.ring.choices, depth=self.depth + 1)
+
+    def evaluate(self, root: Node) -> Ratio:
+        return self.value(primitives(root))
+
+    def assume(self, assumptions: Iterable[Node], splitting: bool = True) -> None:
+        """Narrow the case. Without `splitting`, what would need a split is left out."""
+        for condition in map(primitives, assumptions):
+            try:
+                if condition.op in COMPARISONS:
+                    left, right = map(self.value, condition.args)
+                    self.signs.assume(left - right, frozenset(ORDERINGS[condition.op]))
+                if splitting and not self.truth(condition):
+                    raise Empty
+            except Undefined:
+                raise Empty from None
+            except Split:
+                if splitting:
+                    raise
+        self.set_aside = []
 
     @contextmanager
     def supposing(self, poly: Poly, signs: Signs) -> Iterator[None]:
@@ -151,11 +175,15 @@ class Algebra:
         return False
 
     def find(self, kind: str, *args: Ratio, detail: Any = None) -> Generator | None:
+        """The generator with these arguments, however they are written."""
+        # Roots and logarithms are of single factors, and meet their hidden relations elsewhere.
+        deep = kind not in ("root", "log")
         for g in self.ring.of_kind(kind):
-            if detail is None or g.detail == detail:
-                equal = self.vanishes if kind != "root" else _is_zero
-                if all(equal(a - b) for a, b in zip(g.args, args, strict=True)):
-                    return g
+            pairs = zip(g.args, args, strict=True)
+            if (detail is None or g.detail == detail) and all(
+                a.is_same(b) or (deep and self.vanishes(a - b)) for a, b in pairs
+            ):
+                return g
         return None
 
     def generator(self, op: str, *args: Ratio) -> Ratio:
@@ -235,6 +263,8 @@ class Algebra:
                 for room in (1 - a, 1 + a):
                     self._require(room, NONNEGATIVE)
                 return trigonometry.asin(self, a)
+            case "asinh", (a,):
+                return powers.log_size(self, a + powers.size_power(self, a * a + 1, Fraction(1, 2)))
             case "erf", (a,):
                 return 1 - special.erfc(self, a)
             case "erfc", (a,):
@@ -271,7 +301,7 @@ class Algebra:
             (interval.high, interval.includes_high, -1),
         ):
             if end is not None:
-                gap = (x - self.value(primitives(end))) * side
+                gap = (x - self.evaluate(end)) * side
                 if self.signs.of_poly(gap.den) == POSITIVE:
                     self.region.add(gap.num, NONNEGATIVE if included else POSITIVE, False)
         return x
@@ -330,7 +360,3 @@ class Algebra:
             self.signs.test(x, NULL) and self.signs.test(order, POSITIVE)
         ):
             self._require(self._half_turns(order)[1], NULL)
-
-
-def _is_zero(value: Ratio) -> bool:
-    return value.is_zero

@@ -4,15 +4,17 @@ Agreement at sample points is never a proof, and a failed proof is never a refut
 is a value of `time.monotonic`; it is looked at between steps.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from derivs.errors import InputError
 from derivs.formula import floats
 from derivs.formula.domain import Domain
 from derivs.formula.graph import SUMS, UNDEFINED, ZERO, Node, contains, names
+from derivs.prove.conditions import tidy
 from derivs.prove.proof import Unproved, Void, prove
 from derivs.prove.refutation import Counterexample, Search
+from derivs.prove.region import pool_points
 from derivs.prove.signals import OutOfTime
 from derivs.prove.sums import refuse_loose_samples
 
@@ -40,7 +42,7 @@ def decide(left: Node, right: Node, domain: Domain, deadline: float | None = Non
         if found is None:
             try:
                 outcome = prove(floats.exact(left), floats.exact(right), narrow, deadline)
-                return _proved(outcome, search)
+                return _proved(outcome, search, narrow, deadline)
             except Unproved as failure:
                 found = search.thorough(failure)
                 obstacle = failure.obstacle
@@ -74,6 +76,8 @@ def possible_signs(node: Node, domain: Domain, deadline: float | None = None) ->
 
 def is_empty(domain: Domain, deadline: float | None = None) -> bool:
     """True only if the domain certainly holds no point."""
+    if pool_points(domain):
+        return False
     try:
         return prove(UNDEFINED, UNDEFINED, domain, deadline) is Void.EMPTY
     except (Unproved, OutOfTime):
@@ -87,14 +91,20 @@ def _relevant(domain: Domain, left: Node, right: Node) -> Domain:
     return Domain(intervals, tuple(map(floats.exact, domain.assumptions)), domain.per_sample)
 
 
-def _proved(outcome: list[Node] | Void, search: Search) -> Decision:
-    if outcome is Void.EMPTY:
+def _proved(
+    outcome: list[Node] | Void, search: Search, domain: Domain, deadline: float | None
+) -> Decision:
+    def impossible(conditions: list[Node]) -> bool:
+        assumptions = (*domain.assumptions, *conditions)
+        return is_empty(replace(domain, assumptions=assumptions), deadline)
+
+    if isinstance(outcome, list) and search.finds_common_point(outcome):
+        return Decision("proved", tidy(outcome, impossible))
+    if outcome is Void.EMPTY or impossible([]):
         raise InputError("the domain is empty", "Look for assumptions that contradict each other.")
-    if isinstance(outcome, Void):
+    if isinstance(outcome, Void) or impossible(outcome):
         raise InputError(
             "the two sides are never both defined in the domain",
             "Look for a root, a logarithm or a denominator that the domain rules out.",
         )
-    if not search.finds_common_point(outcome):
-        return Decision("undecided", message=f"the algebra agrees, but {search.evidence}")
-    return Decision("proved", tuple(outcome))
+    return Decision("undecided", message=f"the algebra agrees, but {search.evidence}")

@@ -69,7 +69,7 @@ class Instance:
         used = {n.value[0]: len(n.args) for n in postorder(*roots) if n.op == "call"}
         return {
             call(name, _formal(arity)): _function(name, (0,) * arity, self.family)
-            for name, arity in used.items()
+            for name, arity in sorted(used.items())
         }
 
     def _each(self, term: Node) -> list[Node]:

@@ -122,7 +122,7 @@ class Judge:
         def value(choices: Choices) -> None:
             algebra = Algebra(Domain(box), choices)
             with algebra.tentatively():
-                algebra.value(primitives(side))
+                algebra.evaluate(side)
 
         try:
             with_restarts(value, self.deadline)

@@ -29,6 +29,8 @@ def size_power(algebra: Algebra, base: Ratio, exponent: Fraction) -> Ratio:
     """|base| to a rational power."""
     if base.is_zero:
         return base
+    if (root := _exact_root(algebra, base, exponent.denominator)) is not None:
+        return root**exponent.numerator
     result = algebra.ring.one
     for factor, power in _factors(algebra, base):
         result *= _factor_power(algebra, factor, power * exponent)
@@ -103,10 +105,45 @@ def _factor_power(algebra: Algebra, factor: Poly, exponent: Fraction) -> Ratio:
     base, whole = size(algebra, value), math.floor(exponent)
     if exponent == whole or base.is_zero:
         return base**whole
+    if exponent.denominator == 2 and (denested := _denested(algebra, base)) is not None:
+        return base**whole * denested
     step = Fraction(1, exponent.denominator)
     unit, count = ring.choices.unit("root", ring.node(factor), step, HIGHEST_ROOT)
     root = _root(algebra, base, unit.denominator)
     return base**whole * root ** (count * (exponent - whole).numerator)
+
+
+def _denested(algebra: Algebra, base: Ratio) -> Ratio | None:
+    """sqrt(a + b) as |sqrt((a + d)/2) ± sqrt((a - d)/2)|, if a^2 - b^2 is a square, d^2."""
+    ring = algebra.ring
+    if not (halves := ring.halves(base.num)) or not halves[0] or not base.den.is_one():
+        return None
+    constant, factors = ring.factor(ring.norm(*halves))
+    scale = Fraction(math.isqrt(abs(constant.numerator)), math.isqrt(constant.denominator))
+    if scale**2 != constant or any(power % 2 for _, power in factors):
+        return None
+    a, b = map(ring.ratio, halves)
+    if not algebra.signs.of(a) <= NONNEGATIVE or algebra.differs_by_sample(base):
+        return None
+    d = math.prod((ring.ratio(f) ** (power // 2) for f, power in factors), start=ring.one) * scale
+    first, second = (size_power(algebra, (a + side) / 2, Fraction(1, 2)) for side in (d, -d))
+    return first + second if algebra.signs.test(b, NONNEGATIVE) else size(algebra, first - second)
+
+
+def _exact_root(algebra: Algebra, base: Ratio, degree: int) -> Ratio | None:
+    """A root of a number such as 2 + sqrt(5), if the same square roots can spell it."""
+    ring = algebra.ring
+    used = ring.used(base.num, base.den) if 2 < degree <= 12 and len(base.num) > 1 else []
+    if not 0 < len(used) <= 3 or any(g.variables or g.kind != "root" or g.detail > 2 for g in used):
+        return None
+    basis = [ring.one]
+    for g in used:
+        basis += [b * ring.ratio(g.poly) for b in basis]
+    target = functions.absolute(base.node) ** Fraction(1, degree)
+    if (relation := relations.guess(algebra, target, [b.node for b in basis])) is None:
+        return None
+    root = sum((b * m for b, m in zip(basis, relation[1], strict=True)), ring.zero) / relation[0]
+    return size(algebra, root) if (root ** (2 * degree) - base * base).is_zero else None
 
 
 def _root(algebra: Algebra, base: Ratio, degree: int) -> Ratio:
@@ -140,8 +177,9 @@ def _related_log(algebra: Algebra, value: Ratio) -> Ratio | None:
     """With roots or cosines about, factors are not unique: (q - x)(q + x) may be 1."""
     ring = algebra.ring
     logs = ring.of_kind("log")
-    inside = ring.used(value.num, *(g.args[0].num for g in logs))
-    if value.rational is not None or not any(g.kind in ("root", "cos") for g in inside):
+    sums = [x.num for x in (value, *(g.args[0] for g in logs)) if len(x.num) > 1]
+    tangled = any(g.kind in ("root", "sin", "cos") for g in ring.used(*sums))
+    if value.rational is not None or not tangled or not logs:
         return None
     bases: list[Ratio] = [g.args[0] for g in logs]
     bases += [ring.ratio(g.poly) for g in _exponentials(algebra, value, logs)]

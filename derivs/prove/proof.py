@@ -115,10 +115,9 @@ class _Cases:
 
     def _case(self, problem: Problem, algebra: Algebra) -> Outcome:
         try:
-            _assume(algebra, problem.domain)
+            algebra.assume(problem.domain.assumptions)
         except Split as split:
             return self._split(problem, algebra, split, in_assumptions=True)
-        algebra.set_aside = []
         try:
             outcome, pending = _compare(problem, algebra), None
         except Split as split:
@@ -170,15 +169,6 @@ class _Cases:
 
 def _has_equation(domain: Domain) -> bool:
     return any(node.op in ("eq", "not") for node in postorder(*domain.assumptions))
-
-
-def _assume(algebra: Algebra, domain: Domain) -> None:
-    for assumption in domain.assumptions:
-        try:
-            if not algebra.truth(primitives(assumption)):
-                raise Empty
-        except Undefined:
-            raise Empty from None
 
 
 def _compare(problem: Problem, algebra: Algebra) -> Outcome:

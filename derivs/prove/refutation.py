@@ -1,9 +1,10 @@
 """The search for a counterexample: two formulas and a domain in, a certified point out, or none."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from itertools import islice, product
 
 from flint import arb
@@ -14,6 +15,7 @@ from derivs.formula.functions import requirement, unfold
 from derivs.formula.graph import (
     PI,
     SUMS,
+    ZERO,
     Node,
     contains,
     names,
@@ -28,13 +30,15 @@ from derivs.prove.instances import FAMILIES, POSITIVE_WAVE, QUADRATIC, Instance
 from derivs.prove.judging import Exact, Finding, Judge, Judgement
 from derivs.prove.proof import Unproved
 from derivs.prove.signals import check_time
+from derivs.prove.stationary import stationary_point
 
 _TIDY = [Fraction(x) for x in ("0", "1", "-1", "2", "1/2", "-2", "-1/2", "3", "1/3", "2/3", "1/4")]
 _TURNS = [PI, PI / 2, -PI / 2, -PI, PI / 4, 2 * PI, 3 * PI / 2]
 _SAMPLE_COUNTS = (1, 2, 3, 5)
 _EVIDENCE_BITS, _EVIDENCE_DIGITS = 512, 100
 # Bounds on the search, in evaluations of one operation, so that every machine searches alike.
-_RANDOM_WORK, _LINE_WORK = 60_000, 2500
+_RANDOM_WORK, _LINE_WORK = 40_000, 1200
+_COSTS = {"besseli": 150, "besselk": 1500, "polygamma": 100, "gamma": 10, "loggamma": 20}
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class Search:
     def glance(self) -> Counterexample | None:
         """Try a few ordinary points, which is enough for most mistakes."""
         instance = self._instance(2, POSITIVE_WAVE)
-        found = self._first(instance, sample_points(instance.domain, 2), 128)
+        found = next(self._differences(instance, sample_points(instance.domain, 2), 128), None)
         return found and self._simplest(*found)
 
     def thorough(self, failure: Unproved) -> Counterexample | None:
@@ -80,16 +84,19 @@ class Search:
         counts = _SAMPLE_COUNTS if self.has_sums else [1]
         families = FAMILIES if self.has_calls else [POSITIVE_WAVE]
         instances = [self._instance(n, family) for n in counts for family in families]
-        for instance in instances[: len(families) * 2]:
-            points = self._in_case(instance, failure)
-            if found := self._first(instance, points, _EVIDENCE_BITS, closely=4):
-                return self._simplest(*found)
-        for stage in (self._scattered, self._special, self._along_lines):
+        faint = None
+        for stage in (partial(self._in_case, failure), *self._stages()):
             for instance in instances:
                 points = stage(instance, len(instances))
-                if found := self._first(instance, points, _EVIDENCE_BITS, closely=2):
-                    return self._simplest(*found)
-        return None
+                # A difference too small to print is kept, in case no plainer one turns up.
+                for found in self._differences(instance, points, _EVIDENCE_BITS, 0 if faint else 3):
+                    if _is_plain(found[2]):
+                        return self._simplest(*found)
+                    faint = faint or found
+        return faint and self._simplest(*faint)
+
+    def _stages(self) -> list[Callable[[Instance, int], Iterator[Exact]]]:
+        return [self._scattered, self._special, self._centres, self._along_lines]
 
     def finds_common_point(self, conditions: list[Node]) -> bool:
         """Whether both sides are defined somewhere, so that a proof is not about nothing."""
@@ -100,7 +107,7 @@ class Search:
             for extreme in (False, True):
                 if self.findings[Finding.CLOSE]:
                     return True
-                self._first(instance, sample_points(inside.domain, 4, 3, extreme), 128)
+                list(self._differences(instance, sample_points(inside.domain, 4, 3, extreme), 128))
         return bool(self.findings[Finding.CLOSE])
 
     def _instance(self, samples: int, family: int) -> Instance:
@@ -112,9 +119,9 @@ class Search:
             self._judges[instance] = Judge(left, right, instance.domain, self.deadline)
         return self._judges[instance]
 
-    def _first(
+    def _differences(
         self, instance: Instance, points: Iterable[Exact], precision: int, closely: int = 0
-    ) -> tuple[Instance, Exact, Judgement] | None:
+    ) -> Iterator[tuple[Instance, Exact, Judgement]]:
         """The first few points where the sides look equal are looked at `closely`."""
         judge = self._judge(instance)
         for point in points:
@@ -124,21 +131,23 @@ class Search:
                 judgement, closely = judge(point, 8 * precision, exactly=True), closely - 1
             self.findings[judgement.finding] += 1
             if judgement.finding is Finding.DIFFERENT:
-                return instance, point, judgement
-            if judgement.gap is not None and judgement.left is not None:
+                yield instance, point, judgement
+            elif judgement.gap is not None and judgement.left is not None:
                 tolerance = (1 + abs(judgement.left)) * 10.0**-_EVIDENCE_DIGITS
                 self.agreements += bool(abs(judgement.gap) < tolerance)
-        return None
 
     def _size(self, instance: Instance) -> int:
         judge = self._judge(instance)
-        return len(postorder(judge.left, judge.right))
+        return _cost(judge.left, judge.right)
 
-    def _in_case(self, instance: Instance, failure: Unproved) -> Iterator[Exact]:
-        if failure.case is None:
+    def _in_case(self, failure: Unproved, instance: Instance, shares: int) -> Iterator[Exact]:
+        if failure.case is None or (instance.samples or 1) > 2:
             return
-        case = Instance(failure.case, None, instance.family)
-        for point in sample_points(case.domain, 6 if failure.case.intervals else 1):
+        case = Instance(failure.case, None, instance.family).domain
+        # Balls cannot confirm that sqrt(2)^2 <= 2; the judge sees to the domain in any event.
+        doubtful = [c for c in case.assumptions if not names(c)]
+        case = replace(case, assumptions=tuple(c for c in case.assumptions if c not in doubtful))
+        for point in sample_points(case, 4 if case.intervals else 1):
             values = {symbol(name): number(x) for name, x in point.items()}
             full: dict[str, Fraction | Node] = dict(point)
             for name, node in failure.bindings.items():
@@ -169,25 +178,36 @@ class Search:
         for values in islice(product(*(values[:4] for values in options.values())), most):
             yield dict(zip(options, values, strict=True))
 
-    def _along_lines(self, instance: Instance, shares: int) -> Iterator[Exact]:
-        """Points at and between the zeros of whatever could change a branch or a sign."""
+    def _functions(self, instance: Instance) -> list[Node]:
+        """Whatever could change a branch or a sign, or hide a narrow bump."""
         judge = self._judge(instance)
-        inside = postorder(unfold(judge.left), unfold(judge.right))
-        inside = [node for node in inside if not contains(node, "step")]
+        at_rest = {n: ZERO for n in postorder(judge.left, judge.right) if n.op == "step"}
+        inside = postorder(*(unfold(substitute(s, at_rest)) for s in (judge.left, judge.right)))
         functions = boundaries(*inside, *map(requirement, inside), *judge.domain.assumptions)
         functions += [node for node in inside if node.op in ("add", "sub", "sin", "cos")]
-        sizes = {function: len(postorder(function)) for function in functions}
+        return list(dict.fromkeys(functions))
+
+    def _centres(self, instance: Instance, shares: int) -> Iterator[Exact]:
         work = _LINE_WORK // shares
-        for base in sample_points(judge.domain, 3 if len(judge.domain.intervals) > 1 else 1):
-            for function, size in sizes.items():
+        for base in sample_points(self._judge(instance).domain, 1):
+            for function in self._functions(instance):
+                if 2 <= (count := len(names(function))) <= 6:
+                    if (work := work - count * _cost(function)) < 0:
+                        return
+                    yield from filter(None, [stationary_point(function, base)])
+
+    def _along_lines(self, instance: Instance, shares: int) -> Iterator[Exact]:
+        """Points at and between the zeros of the functions."""
+        domain, work = self._judge(instance).domain, _LINE_WORK // shares
+        functions = self._functions(instance)
+        for base in sample_points(domain, 3 if len(domain.intervals) > 1 else 1):
+            for function in functions:
                 for name in names(function):
-                    if (work := work - size) < 0:
+                    if (work := work - _cost(function) - self._size(instance) // 20) < 0:
                         return
                     check_time(self.deadline)
-                    interval = judge.domain.intervals[name]
-                    yield from (
-                        {**base, name: x} for x in landmarks([function], base, name, interval)
-                    )
+                    values = landmarks([function], base, name, domain.intervals[name])
+                    yield from ({**base, name: x} for x in values)
 
     def _simplest(self, instance: Instance, point: Exact, judgement: Judgement) -> Counterexample:
         """Use fewer samples, a plainer function and shorter numbers while the sides still differ."""
@@ -210,6 +230,16 @@ class Search:
                     point, judgement = {**point, name: x}, trial
                     break
         return _described(instance, self.sides, point, judgement)
+
+
+def _cost(*roots: Node) -> int:
+    return sum(_COSTS.get(node.op, 1) for node in postorder(*roots))
+
+
+def _is_plain(judgement: Judgement) -> bool:
+    if judgement.left is None or judgement.gap is None:
+        return True
+    return bool(abs(judgement.gap) > abs(judgement.left) * 1e-30)
 
 
 def _as_clear(trial: Judgement, best: Judgement) -> bool:

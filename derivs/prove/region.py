@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 
-from derivs.formula.balls import ORDERINGS, Missing, evaluate, holds, sign_of, to_fraction
-from derivs.formula.domain import Domain
-from derivs.formula.graph import TRUE, Node, build
+from derivs.formula.balls import Missing, evaluate, holds, rational, sign_of, to_fraction
+from derivs.formula.domain import Domain, Interval
+from derivs.formula.graph import SUMS, Node, contains, symbol
 from derivs.formula.points import Coordinates, sample_points
+from derivs.prove.conditions import comparison
 from derivs.prove.instances import Instance
 from derivs.prove.positivity import ANY, NONZERO, NULL, Range, Signs, signs_of, times
 from derivs.prove.ring import Generator, Poly, Ring, fraction, primitive
 from derivs.prove.spans import Span, span, span_of
 
-_POOL, _GLANCES = 12, 10
+_POOL, _GLANCES = 12, 14
 _NEVER_ZERO = ("exp", "erfc", "besselk", "gamma")
 
 
@@ -29,6 +31,7 @@ class Region:
     def __init__(self, ring: Ring, domain: Domain) -> None:
         self.ring, self.whole = ring, domain
         self.facts: list[Fact] = []
+        self.stated_count = 0
         self.instance = Instance(domain)
         self.outer_box = {name: span_of(interval) for name, interval in domain.intervals.items()}
         self._stated: dict[str, Signs] = {}
@@ -42,6 +45,7 @@ class Region:
         self._stated[key] = self.stated(key) & signs
         self.facts.append(Fact(poly, self._stated[key], self.ring.node(poly), is_stated))
         if is_stated:
+            self.stated_count += 1
             self._ranges, self._points, self._searched = {}, None, False
 
     def stated(self, key: str) -> Signs:
@@ -49,28 +53,44 @@ class Region:
 
     def condition(self, poly: Poly, signs: Signs) -> Node:
         """That the polynomial has one of the signs, as a person would write it."""
-        if signs == ANY:
-            return TRUE
         ring = self.ring
         moving = [g for g in ring.used(poly) if g.variables or g.kind == "count"]
-        groups = ring.grouped(poly, moving)
-        rest = sum((c for monomial, c in groups if monomial.is_one()), 0 * poly)
-        left = poly - rest
-        if not left.is_zero() and len(left) == 1:
-            scale = left.leading_coefficient()
+        left = sum((m * c for m, c in ring.grouped(poly, moving) if not m.is_one()), 0 * poly)
+        if len(left) == 1:
+            scale = fraction(left.leading_coefficient())
         else:
-            left, scale = sum((m * c for m, c in _signed(poly) if c > 0), 0 * poly), 1
-        signs = times(signs, signs_of(scale))
-        sides = ring.node(left / scale), ring.node((left - poly) / scale)
-        for op, wanted in ORDERINGS.items():
-            if signs == wanted:
-                return build(op, *sides)
-        return build("le" if 0 in signs else "lt", *sides[::-1])
+            positive = (m * rational(c) for c, m in ring.terms(poly) if c > 0)
+            left, scale = sum(positive, 0 * poly), Fraction(1)
+        sides = (ring.node(side / rational(scale)) for side in (left, left - poly))
+        return comparison(*sides, times(signs, signs_of(scale)))
 
     @property
     def domain(self) -> Domain:
-        facts = [self.condition(f.poly, f.signs) for f in self.facts if f.is_stated]
-        return replace(self.whole, assumptions=(*self.whole.assumptions, *facts))
+        return replace(self.whole, assumptions=(*self.whole.assumptions, *self.stated_conditions()))
+
+    def stated_conditions(self) -> list[Node]:
+        return [self.condition(fact.poly, fact.signs) for fact in self.facts if fact.is_stated]
+
+    def interval(self, name: str) -> Interval:
+        """The variable's interval, narrowed by the facts about it alone."""
+        ring, interval = self.ring, self.whole.intervals[name]
+        for fact in self.facts:
+            if (
+                not fact.is_stated
+                or fact.poly.total_degree() > 1
+                or contains(fact.node, "call", *SUMS)
+            ):
+                continue
+            moving = [g for g in ring.used(fact.poly) if g.variables]
+            if len(moving) != 1 or moving[0].node is not symbol(name):
+                continue
+            rest, slope = ring.coefficients(fact.poly, moving[0])
+            end, signs = ring.node(-rest / slope), times(fact.signs, signs_of(slope.coeffs()[0]))
+            if -1 not in signs and (interval.low is None or not holds(end < interval.low, {})):
+                interval = replace(interval, low=end, includes_low=0 in signs)
+            if 1 not in signs and (interval.high is None or not holds(end > interval.high, {})):
+                interval = replace(interval, high=end, includes_high=0 in signs)
+        return interval
 
     def box(self) -> dict[str, Span]:
         ranges = {g.node.value: self.range(g) for g in self.ring.of_kind("variable")}
@@ -78,7 +98,10 @@ class Region:
 
     def range(self, g: Generator) -> Range:
         if g not in self._ranges:
-            limits = self.outer_range(g, self.outer_box if g.kind == "variable" else self.box())
+            if g.kind == "variable":
+                limits = _range_of(self.interval(g.node.value))
+            else:
+                limits = self.outer_range(g, self.box())
             for fact in self.facts:
                 if fact.poly.total_degree() == 1 and (rest := fact.poly % g.poly).is_constant():
                     end = -fraction(rest.leading_coefficient() / fact.poly.leading_coefficient())
@@ -91,11 +114,9 @@ class Region:
         return self._ranges[g]
 
     def outer_range(self, g: Generator, box: dict[str, Span]) -> Range:
-        low, high = span(g.node, box)
         if g.kind == "variable":
-            interval = self.whole.intervals[g.node.value]
-            ends = ((low, interval.includes_low), (high, interval.includes_high))
-            return Range(low, high, frozenset(end for end, included in ends if not included))
+            return _range_of(self.whole.intervals[g.node.value])
+        low, high = span(g.node, box)
         if g.kind in ("besselk", "root"):
             low = max(low, Fraction(0))
         missed = [0, 2] if g.kind == "erfc" else [0] if g.kind in _NEVER_ZERO else []
@@ -103,20 +124,18 @@ class Region:
 
     def points(self, search: bool = False) -> list[Coordinates]:
         """Some points of the case. With `search`, take trouble to find them in a small one."""
+        search &= all(fact.signs != NULL for fact in self.facts)
         if self._points is None or (search and len(self._points) < 3 and not self._searched):
-            domain = Instance(self.domain).domain
             if search:
+                domain = Instance(self.domain).domain
                 self._points, self._searched = list(sample_points(domain, 4)), True
             else:
-                box = Domain(domain.intervals)
-                pool = [*sample_points(box, _POOL), *sample_points(box, _POOL, 1, extreme=True)]
-                self._points = [p for p in pool if all(holds(c, p) for c in domain.assumptions)]
+                self._points = pool_points(self.domain)
         return self._points
 
     def seen_signs(self, poly: Poly) -> Signs:
         node, seen = self.instance.formula(self.ring.node(poly)), set()
-        points = self.points()
-        for point in points[: _GLANCES // 2] + points[_GLANCES // 2 :][::-1][:_GLANCES]:
+        for point in self.points()[:_GLANCES]:
             if not isinstance(value := evaluate(node, point), Missing):
                 seen.add(sign_of(value) or 0)
             if seen >= NONZERO:
@@ -125,12 +144,30 @@ class Region:
 
     def typical(self, node: Node) -> Fraction | None:
         """Roughly the value at some point of the case."""
-        for point in self.points(search=True)[:3]:
+        for point in self.points()[:3]:
             value = evaluate(self.instance.formula(node), point)
             if not isinstance(value, Missing) and abs(value) < 10**9:
                 return to_fraction(value + 2**40) - 2**40
         return None
 
 
-def _signed(poly: Poly) -> list[tuple[Poly, object]]:
-    return [(poly.context().term(1, powers), c) for powers, c in poly.terms()]
+@lru_cache(maxsize=256)
+def _range_of(interval: Interval) -> Range:
+    low, high = span_of(interval)
+    ends = ((low, interval.includes_low), (high, interval.includes_high))
+    return Range(low, high, frozenset(end for end, included in ends if not included))
+
+
+def pool_points(domain: Domain) -> list[Coordinates]:
+    """Those of a few fixed points of the box that meet the assumptions."""
+    conditions = Instance(domain).domain.assumptions[::-1]
+    pool = _pool(tuple(domain.intervals.items()))
+    return [point for point in pool if all(holds(condition, point) for condition in conditions)]
+
+
+@lru_cache(maxsize=64)
+def _pool(intervals: tuple[tuple[str, Interval], ...]) -> list[Coordinates]:
+    """Ordinary and extreme points of a box, in turn."""
+    box = Domain(dict(intervals))
+    pairs = zip(sample_points(box, _POOL), sample_points(box, _POOL, 1, extreme=True), strict=True)
+    return [point for pair in pairs for point in pair]

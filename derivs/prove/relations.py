@@ -15,7 +15,7 @@ from derivs.prove.ring import Ratio
 if TYPE_CHECKING:
     from derivs.prove.algebra import Algebra
 
-_PRECISION, _SCALE = 400, 2**200
+_PRECISION, _SCALE, _WITNESSES = 400, 2**200, 3
 _LARGEST_MULTIPLE, _MOST_CANDIDATES, _MOST_TERMS = 300, 24, 40
 
 
@@ -28,10 +28,12 @@ def guess(
         return None
     nodes = [region.instance.formula(node) for node in (target, *candidates)]
     columns = []
-    for point in region.points(search=True)[:3] if names(*nodes) else [{}]:
+    for point in region.points(search=True) if names(*nodes) else [{}]:
         values = [_scaled(evaluate(node, point, _PRECISION)) for node in nodes]
         if None not in values:
             columns.append(values)
+        if len(columns) == _WITNESSES:
+            break
     if not columns:
         return None
     rows = [[int(i == j) for j in range(size)] + [c[i] for c in columns] for i in range(size)]

@@ -32,8 +32,15 @@ class Choices:
     """What a proof keeps when it starts again."""
 
     deadline: float | None = None
-    generators: int = 24
+    generators: int = 32
     units: dict[tuple[str, Node], list[Fraction]] = field(default_factory=dict)
+
+    # How many more costly attempts at a sign the proof may make.
+    attempts: int = 60
+
+    def spend(self) -> bool:
+        self.attempts -= 1
+        return self.attempts >= 0
 
     def unit(self, kind: str, of: Node, amount: Fraction, most: int) -> tuple[Fraction, int]:
         """`amount` as a unit and a count: exp(x) is exp(x/2) twice, once exp(x/2) has been met."""
@@ -117,8 +124,11 @@ class Ring:
 
     def used(self, *polys: Poly) -> list[Generator]:
         """The generators in the polynomials, the latest first."""
-        degrees = [poly.degrees() for poly in polys]
-        return [g for g in reversed(self.generators) if any(d[g.index] > 0 for d in degrees)]
+        return self._at(*{i for p in polys if p for i, degree in enumerate(p.degrees()) if degree})
+
+    def _at(self, *indices: int) -> list[Generator]:
+        last = self.context.nvars() - 1
+        return [self.generators[last - index] for index in sorted(indices)]
 
     def variables(self, *polys: Poly) -> frozenset[str]:
         return frozenset().union(*(g.variables for g in self.used(*polys)))
@@ -126,7 +136,7 @@ class Ring:
     def as_generator(self, poly: Poly) -> Generator | None:
         if len(poly) != 1 or poly.total_degree() != 1 or poly.leading_coefficient() != 1:
             return None
-        return self.generators[-1 - poly.monomial(0).index(1) + self.context.nvars()]
+        return self._at(poly.monomial(0).index(1))[0]
 
     def coefficients(self, poly: Poly, generator: Generator) -> list[Poly]:
         """The coefficients of the generator's powers, from the 0th up."""
@@ -219,12 +229,16 @@ class Ratio:
             if den.is_zero():
                 raise Empty
             common = num.gcd(den) * den.leading_coefficient()
-            num, den = num / common, den / common
+            if not common.is_one():
+                num, den = num / common, den / common
         self.ring, self.num, self.den = ring, num, den
 
     @property
     def is_zero(self) -> bool:
         return bool(self.num.is_zero())
+
+    def is_same(self, other: Ratio) -> bool:
+        return bool(self.num == other.num and self.den == other.den)
 
     @property
     def rational(self) -> Fraction | None:
@@ -264,6 +278,8 @@ class Ratio:
 
     def __mul__(self, other: Ratio | Fraction | int) -> Ratio:
         ring, other = self.ring, self._lift(other)
+        if self.den.is_one() and other.den.is_one():
+            return ring.ratio(ring.multiply(self.num, other.num))
         a, b = Ratio(ring, self.num, other.den), Ratio(ring, other.num, self.den)
         return Ratio(ring, ring.reduce(ring.multiply(a.num, b.num)), ring.multiply(a.den, b.den))
 

@@ -7,13 +7,14 @@ each side, so that a kink has no derivative and Box-Cox has its true slope at λ
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from derivs.formula.balls import ORDERINGS
-from derivs.formula.functions import FUNCTIONS
-from derivs.formula.graph import COMPARISONS, Node, is_integer, postorder
+from derivs.formula.functions import FUNCTIONS, atan, sqrt
+from derivs.formula.graph import COMPARISONS, Node, is_integer, postorder, substitute
 from derivs.prove.positivity import NONZERO
 from derivs.prove.ring import Ratio
 from derivs.prove.series import EXACT, Imprecise, Series, SeriesField
@@ -36,19 +37,14 @@ def derivative(algebra: Algebra, record: Node) -> Ratio:
     formula, path = record.args
     with algebra.tentatively():
         moves = {node for node, steps in _steps(path).items() if steps}
-        if _is_smooth(path, moves, lambda x: _off_zero(algebra, x), algebra.truth):
-            try:
+        with suppress(Undefined):
+            if _is_smooth(path, moves, lambda x: _off_zero(algebra, x), algebra.truth):
                 return algebra.value(formula)
-            except Undefined:
-                pass
         return _from_both_sides(algebra, record)
 
 
 def _off_zero(algebra: Algebra, node: Node) -> bool:
-    try:
-        return algebra.signs.test(algebra.value(node), NONZERO)
-    except Undefined:
-        return False
+    return algebra.signs.test(algebra.value(node), NONZERO)
 
 
 @lru_cache(maxsize=256)
@@ -105,9 +101,9 @@ def _from_both_sides(algebra: Algebra, record: Node) -> Ratio:
             slopes.append(_slope(algebra, record, direction))
         except (Imprecise, _Outside) as failure:
             failures.append(failure)
-    if len(slopes) == 2 and not algebra.vanishes(gap := slopes[0] - slopes[1]):
-        if algebra.signs.test(gap, NONZERO):
-            raise Undefined
+    gap = slopes[0] - slopes[1] if len(slopes) == 2 else algebra.ring.zero
+    if not algebra.vanishes(gap) and algebra.signs.test(gap, NONZERO):
+        raise Undefined
     if not slopes:
         if any(isinstance(failure, _Outside) for failure in failures):
             raise Undefined
@@ -172,27 +168,45 @@ class _Side:
                 return Series([(Fraction(1), algebra.ring.constant(self.direction))], EXACT)
             case "where":
                 return self.series(node.args[1 if self.truth(node.args[0]) else 2])
-            case "abs" | "atan2":
+            case "abs" | "asinh" | "atan2":
                 return self.series(spelled_out(node))
+            case "asin":
+                # This form has a series at -1 and 1 too.
+                [x] = node.args
+                return self.series(2 * atan(x / (1 + sqrt(1 - x**2))))
             case "derivative":
                 formula, path = node.args
                 self.series(path)
                 # Only its own step and those of the records inside it can meet a seam.
                 own = {inner.value for inner in postorder(node) if inner.op == "derivative"}
                 moves = {inner for inner, steps in _steps(path).items() if steps & own}
-                if not _is_smooth(path, moves, self._off_zero, self.truth):
-                    raise Imprecise
-                try:
-                    return self.series(formula)
-                except Undefined:
-                    raise Imprecise from None
+                with suppress(Undefined):
+                    if _is_smooth(path, moves, self._off_zero, self.truth):
+                        return self.series(formula)
+                return self.series(self._along_seam(node))
         return field.apply(node, [self.series(a) for a in node.args])
 
+    def _along_seam(self, record: Node) -> Node:
+        """An inner derivative on its seam, when this step moves only variables that are free there."""
+        algebra, step = self.field.algebra, Node("step", value=self.step)
+        shifts = {
+            node.args[0]: node
+            for node in postorder(record)
+            if node.op in ("add", "sub") and node.args[0].op == "symbol"
+            if step in (node.args[1], *node.args[1].args[:1])
+        }
+        at_rest = substitute(record, {shifted: x for x, shifted in shifts.items()})
+        if self.moves(at_rest) or substitute(at_rest, shifts) is not record:
+            raise Imprecise
+        value = algebra.value(at_rest)
+        for fact in list(algebra.region.facts):
+            moved = algebra.ring.variables(fact.poly) & {x.value for x in shifts}
+            if moved and not algebra.signs.test(algebra.ring.ratio(fact.poly), NONZERO):
+                raise Imprecise
+        return substitute(value.node, shifts)
+
     def _off_zero(self, node: Node) -> bool:
-        try:
-            return self.field.sign(self.series(node)) != 0
-        except Undefined:
-            return False
+        return self.field.sign(self.series(node)) != 0
 
     def truth(self, condition: Node) -> bool:
         op, args = condition.op, condition.args

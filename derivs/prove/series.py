@@ -10,9 +10,9 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from derivs.formula.functions import unfold
-from derivs.formula.graph import ONE, Node, build, substitute, symbol
+from derivs.formula.graph import ONE, Node, build, is_integer, substitute, symbol
 from derivs.model.differentiation import derivative
-from derivs.prove.positivity import NONZERO, POSITIVE
+from derivs.prove.positivity import NONZERO, NULL, POSITIVE
 from derivs.prove.ring import Ratio
 from derivs.prove.signals import Undefined
 
@@ -84,8 +84,13 @@ class SeriesField:
                 return self._log(a)
             case (("exp" | "atan"), [a]) if a.lowest < 0 and (a := self._led(a)).lowest < 0:
                 return self._at_infinity(node.op, a)
+            case (("sin" | "cos"), [a]) if a.lowest < 0:
+                return Series([], Fraction(0))
             case (("polygamma" | "besseli" | "besselk"), [order, a]) if order.order == EXACT:
-                if any(power for power, _ in order.terms):
+                branches = not is_integer(node.args[0]) and self.algebra.signs.test(
+                    self._start(a), NULL
+                )
+                if branches or any(power for power, _ in order.terms):
                     raise Imprecise
                 return self._composed(build(node.op, self._start(order).node, _FORMAL), a)
             case op, [a] if op not in ("sum", "mean"):
@@ -173,13 +178,8 @@ class SeriesField:
     def _small_power(self, power: Fraction, exponent: Ratio, a: Series) -> Series:
         """Only the size of (c t^power)^exponent."""
         signs, size = self.algebra.signs, exponent * power
-        for bound in (2, 1, 0):
-            if signs.of(size - bound) == POSITIVE:
-                return Series([], bound + _SOME) if bound else self._near_one(size, power, a)
-        return self._near_one(size, power, a)
-
-    def _near_one(self, size: Ratio, power: Fraction, a: Series) -> Series:
-        signs = self.algebra.signs
+        if signs.of(size - 2) == POSITIVE:
+            return Series([], 2 + _SOME)
         if signs.strict(size - 1) == 0:
             return self._power(a, self.algebra.ring.constant(1 / power))
         if signs.test(size - 1, POSITIVE):

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import reduce
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from derivs.formula.balls import Missing, evaluate, sign_of
@@ -31,25 +32,28 @@ from derivs.prove.positivity import (
     termwise,
     times,
 )
+from derivs.prove.region import Fact
 from derivs.prove.ring import Generator, Poly, Ratio
 from derivs.prove.signals import Empty, Split, Stuck, check_time
+from derivs.prove.slopes import by_slope
 from derivs.prove.spans import INF, Span, signs_in, span
 
 if TYPE_CHECKING:
     from derivs.prove.algebra import Algebra
 
 # Bounds on the search behind one question.
-_EFFORT, _DEPTH, _BOXES, _LARGEST = 120, 6, 150, 300
+_EFFORT, _DEPTH, _BOXES, _LARGEST = 45, 6, 100, 300
+_WAVES, _MOST_ZEROS = ("sin", "cos"), 9
 
 
 class SignOracle:
     def __init__(self, algebra: Algebra) -> None:
         self.algebra, self.ring, self.region = algebra, algebra.ring, algebra.region
         self._known: dict[str, Signs] = {}
-        # Factors on which every rule has been tried, since the last new fact.
-        self._tried: dict[str, int] = {}
+        # For each factor, how many facts there were and how much room to search, at the last try.
+        self._tried: dict[str, tuple[int, int]] = {}
         self._open: list[str] = []
-        self._effort = 0
+        self._allowance, self._effort = _EFFORT // (1 + 2 * algebra.depth), 0
 
     def of(self, value: Ratio) -> Signs:
         constant, factors = value.factors()
@@ -69,29 +73,44 @@ class SignOracle:
     def of_factor(self, factor: Poly) -> Signs:
         key = str(factor)
         known = self._known.get(key, ANY) & self.region.stated(key)
-        if len(known) > 1 and key not in self._open and key not in self._tried_now():
-            if not self._open:
-                self._effort = _EFFORT
+        now = (self.region.stated_count, -len(self._open))
+        if len(known) > 1 and key not in self._open and self._tried.get(key, (-1, 0)) < now:
             self._open.append(key)
             try:
                 known = self._known[key] = self._narrowed(factor, known)
             finally:
                 self._open.pop()
-            if not self._open:
-                self._tried[key] = len(self.region.facts)
+            if self._effort > 0 or (self._allowance and not self._open):
+                self._tried[key] = now
         if not known:
             raise Empty
         return known
 
-    def _tried_now(self) -> list[str]:
-        return [key for key, facts in self._tried.items() if facts == len(self.region.facts)]
+    def assume(self, value: Ratio, wanted: Signs) -> None:
+        """Take a sign as a fact, with no search, if it comes down to an inequality on one factor."""
+        allowance, self._allowance = self._allowance, 0
+        try:
+            self.test(value, wanted)
+        except Split as split:
+            possible = [part for part in split.parts if self._allows(value, split, part, wanted)]
+            if len(possible) == 1 and possible[0] != NULL:
+                self.region.add(split.polynomial, possible[0])
+        finally:
+            self._allowance = allowance
+
+    def _allows(self, value: Ratio, split: Split, part: Signs, wanted: Signs) -> bool:
+        constant, factors = value.factors()
+        each = (
+            raised(part, n) if f == split.polynomial else self.of_power(f, n) for f, n in factors
+        )
+        return bool(product([signs_of(constant), *each]) & wanted)
 
     def contradicts_itself(self) -> bool:
         """Whether some fact is ruled out by the others, so that the case is empty."""
         try:
             for fact in reversed(self.region.facts):
-                self._open, self._effort = [str(fact.poly)], _EFFORT
-                if not self._narrowed(fact.poly, fact.signs, settle_for=0):
+                self._open = [str(fact.poly)]
+                if fact.is_stated and not self._narrowed(fact.poly, fact.signs, settle_for=0):
                     return True
         except Empty:
             return True
@@ -109,7 +128,9 @@ class SignOracle:
     def _rules(self, p: Poly) -> Iterator[Signs]:
         ring, region = self.ring, self.region
         check_time(ring.choices.deadline)
-        used = ring.used(p)
+        used, outermost = ring.used(p), len(self._open) == 1
+        if outermost:
+            self._effort = self._allowance
         if generator := ring.as_generator(p):
             yield region.range(generator).signs
             yield self._of_generator(generator)
@@ -120,6 +141,9 @@ class SignOracle:
             yield on_ranges(ring, p, ranges)
             if any(g.kind != "variable" for g in used):
                 yield termwise(p, {g: self.of_factor(g.poly) for g in used})
+        if used[0].kind in _WAVES and p - used[0].poly in (1, -1):
+            yield self._of_shifted_wave(p, used[0])
+            return
         if (simpler := same_sign(self.algebra, p)) is not None:
             yield self.of(simpler)
         self._effort -= 1
@@ -127,14 +151,18 @@ class SignOracle:
             return
         if region.seen_signs(p) >= NONZERO:
             return
-        yield from self._from_formulas(p)
-        yield self._by_norm(p)
-        yield from self._by_discriminant(p, used)
-        if any(g.kind != "variable" for g in used) and not generator:
-            yield on_ranges(ring, p, {g: self._sharp_range(g) for g in used})
-        yield from self._by_facts(p, used)
-        if len(self._open) == 1:
+        for rule in (self._from_formulas, self._by_facts, self._by_algebra, self._by_norm):
+            if outermost:
+                self._effort = self._allowance
+            yield from rule(p, used)
+        if outermost and not self.algebra.depth:
             yield self.by_bisection(ring.node(p))
+        if (
+            outermost
+            and region.points()
+            and any(g.kind != "variable" and g.variables for g in used)
+        ):
+            yield from by_slope(self.algebra, p)
 
     def _of_constant(self, node: Node) -> Signs:
         for precision in (128, 2048):
@@ -168,9 +196,14 @@ class SignOracle:
         return plus(signs, signs)
 
     def _of_wave(self, kind: str, angle: Ratio) -> Signs:
-        turns = angle / self.algebra.pi + (Fraction(1, 2) if kind == "cos" else 0)
+        turns = self._half_turns(kind, angle)
         low, high = span(turns.node, self.region.box())
-        inner = self.region.typical(turns.node) if high - low > 1.5 else (low + high) / 2
+        if high - low <= 1.5:
+            inner = (low + high) / 2
+        else:
+            # Only a fact that ties variables together can confine the angle more than the box does.
+            tied = any(f.is_stated and len(names(f.node)) > 1 for f in self.region.facts)
+            inner = self.region.typical(turns.node) if tied else None
         if inner is None:
             return ANY
         k = math.floor(inner)
@@ -190,7 +223,7 @@ class SignOracle:
     def _misses(self, g: Generator, value: Fraction | int) -> bool:
         return 0 not in self.of(self.ring.ratio(g.poly) - value)
 
-    def _from_formulas(self, p: Poly) -> Iterator[Signs]:
+    def _from_formulas(self, p: Poly, used: list[Generator]) -> Iterator[Signs]:
         """Expanding hides that a formula is a sum of squares, say, but its graph still shows it."""
         values = self.algebra.values
         for node, value in list(values.items()):
@@ -224,15 +257,14 @@ class SignOracle:
                 return POSITIVE if self.of(args[1]) == POSITIVE else ANY
         return ANY
 
-    def _by_norm(self, p: Poly) -> Signs:
+    def _by_norm(self, p: Poly, used: list[Generator]) -> Iterator[Signs]:
         """Where a and b differ in sign, a + b has the sign of the larger."""
         if (halves := self.ring.halves(p)) is None or halves[0].is_zero():
-            return self._by_circle(p)
+            return
         first, second = map(self.of_poly, halves)
-        if not any(a * b < 0 for a in first for b in second):
-            return plus(first, second)
+        yield plus(first, second)
         larger = self.of_poly(self.ring.norm(*halves))
-        return frozenset(
+        yield frozenset(
             (a or b) if a * b >= 0 else a * n
             for a in first
             for b in second
@@ -240,14 +272,15 @@ class SignOracle:
             if (a and b) or n == abs(a) - abs(b)
         )
 
-    def _by_circle(self, p: Poly) -> Signs:
-        """1 ± sin is zero only where the cosine is."""
-        for cosine in self.ring.of_kind("cos"):
-            if any(p == cosine.args[1].num + end for end in (1, -1)):
-                return NONZERO if 0 not in self.of_factor(cosine.poly) else ANY
-        return ANY
+    def _of_shifted_wave(self, p: Poly, g: Generator) -> Signs:
+        """cos(x) + 1 is 2 cos(x/2)^2, and so on."""
+        angle = g.args[0] - (self.algebra.pi / 2 if g.kind == "sin" else 0)
+        square = raised(self._of_wave("cos" if p == g.poly + 1 else "sin", angle / 2), 2)
+        return square if p == g.poly + 1 else times(square, NEGATIVE)
 
-    def _by_discriminant(self, p: Poly, used: list[Generator]) -> Iterator[Signs]:
+    def _by_algebra(self, p: Poly, used: list[Generator]) -> Iterator[Signs]:
+        if len(p) > 1 and any(g.kind != "variable" for g in used):
+            yield on_ranges(self.ring, p, {g: self._sharp_range(g) for g in used})
         for g in used:
             if p.degrees()[g.index] == 2 and len(used) > 1:
                 c, b, a = self.ring.coefficients(p, g)
@@ -257,8 +290,8 @@ class SignOracle:
     def _by_facts(self, p: Poly, used: list[Generator]) -> Iterator[Signs]:
         """With a fact f, write scale * p = quotient * f + rest."""
         ring = self.ring
-        for fact in reversed(self.region.facts):
-            if fact.signs >= NONZERO or fact.poly == p:
+        for fact in chain(self._bounds_on_formulas(used), reversed(self.region.facts)):
+            if fact.signs >= NONZERO or fact.poly == p or self._effort < 0:
                 continue
             divisions = [(ring.unit, *divmod(p, fact.poly))]
             for g in used:
@@ -271,6 +304,18 @@ class SignOracle:
                     part = times(self.of_poly(quotient), fact.signs)
                     if not part >= NONZERO:
                         yield times(scaling, plus(part, self.of_poly(rest)))
+
+    def _bounds_on_formulas(self, used: list[Generator]) -> Iterator[Fact]:
+        """Expanding hides that cos(a - b) <= 1, or that exp(-(a - b)^2) is."""
+        values = self.algebra.values
+        for node, value in list(values.items()):
+            if node.op not in ("sin", "cos", "exp") or value is None:
+                continue
+            inside, argument = self.ring.used(value.num, value.den), values[node.args[0]]
+            if argument and len(inside) > 1 and all(g in used for g in inside):
+                gaps = [(1 - value, NONNEGATIVE), (1 + value, NONNEGATIVE)]
+                for gap, signs in [(value - 1, self.of(argument))] if node.op == "exp" else gaps:
+                    yield Fact(gap.num, times(signs, self.of_poly(gap.den)), node, is_stated=False)
 
     def _eliminated(self, p: Poly, linear: Poly, g: Generator) -> tuple[Poly, Poly, Poly]:
         b, a = self.ring.coefficients(linear, g)
@@ -330,14 +375,33 @@ class SignOracle:
 
     def split(self, factor: Poly, *parts: Signs) -> Exception:
         signs = self.of_factor(factor)
-        # A split on x is of more use than one on exp(x) - 1, and may settle it.
-        if (simpler := same_sign(self.algebra, factor)) is not None:
-            try:
-                self.strict(simpler)
-            except Split as earlier:
-                return earlier
+        # A split on x is of more use than one on exp(x) - 1 or sin(x), and may settle it.
+        try:
+            for simpler in chain([same_sign(self.algebra, factor)], self._wave_zeros(factor)):
+                if simpler is not None:
+                    self.strict(simpler)
+        except Split as earlier:
+            return earlier
         cases = [signs & part for part in (*parts, ANY.difference(*parts)) if signs & part]
         return Split(factor, cases) if len(cases) > 1 else Stuck("a sign cannot be settled")
+
+    def _wave_zeros(self, factor: Poly) -> Iterator[Ratio]:
+        """The angle less each zero, for a sine or cosine with this factor and only a few zeros."""
+        values = self.algebra.values
+        waves = [(g.kind, g.args[0], g.poly) for g in self.ring.used(factor) if g.kind in _WAVES]
+        for node, value in list(values.items()):
+            if node.op in _WAVES and value is not None and (angle := values[node.args[0]]):
+                waves.append((node.op, angle, value.num))
+        for kind, angle, poly in waves:
+            plain = all(g.kind in ("variable", "pi") for g in self.ring.used(angle.num, angle.den))
+            if plain and poly and (poly % factor).is_zero():
+                turns = self._half_turns(kind, angle)
+                low, high = span(turns.node, self.region.box())
+                if high - low <= _MOST_ZEROS:
+                    yield from (turns - k for k in range(math.ceil(low), math.floor(high) + 1))
+
+    def _half_turns(self, kind: str, angle: Ratio) -> Ratio:
+        return angle / self.algebra.pi + (Fraction(1, 2) if kind == "cos" else 0)
 
 
 def _halves(bounds: Span) -> list[Span]:

@@ -6,6 +6,7 @@ Balls cannot hold a half-line, and are loose on wide boxes, so each end is compu
 import math
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from flint import arb
@@ -34,6 +35,7 @@ _MONOTONE: dict[str, tuple[Span, Span]] = {
 }
 
 
+@lru_cache(maxsize=256)
 def span_of(interval: Interval) -> Span:
     return (
         -INF if interval.low is None else span(interval.low, {})[0],

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from derivs.prove.algebra import Algebra
 
 _HALF = Fraction(1, 2)
+_BESSEL = ("besseli", "besselk")
 _LONGEST_SHIFT, _MOST_PARTS = 200, 12
 
 
@@ -96,7 +97,7 @@ def bessel(algebra: Algebra, kind: str, order: Ratio, x: Ratio) -> Ratio:
         return bessel(algebra, kind, -order, x)
     if whole is not None and not is_k and x.num.leading_coefficient() < 0:
         return bessel(algebra, kind, order, -x) * (-1) ** whole
-    bases = [g.args[0] for g in ring.of_kind(kind) if algebra.vanishes(g.args[1] - x)]
+    bases = [g.args[0] for g in ring.of_kind(*_BESSEL) if algebra.vanishes(g.args[1] - x)]
     if whole is not None or _shift(order - _HALF) is not None:
         bases = [ring.zero if whole is not None else ring.constant(-_HALF)]
     elif not any(_shift(order - base) is not None for base in bases):
@@ -104,8 +105,6 @@ def bessel(algebra: Algebra, kind: str, order: Ratio, x: Ratio) -> Ratio:
             return bessel(algebra, kind, -order, x)
         bases = [order]
     base, k = next((b, k) for b in bases if (k := _shift(order - b)) is not None)
-    if k == 0 and base.rational != -_HALF:
-        return algebra.generator(kind, base, x)
     low, high = _bessel_pair(algebra, kind, base, x)
     direction = 1 if is_k else -1
     for j in range(1, k):
