@@ -222,7 +222,8 @@ def diagnose(
     if idle := np.flatnonzero((local.gradient == 0) & (local.hessian == 0).all(axis=0)).tolist():
         return "flat", idle
     outwards = np.where(theta - box.low <= room, -local.gradient, local.gradient)
-    is_near = room < np.minimum(box.high - box.low, 1) * (1e-2 if is_level else 1e-6)
+    nearness = 1e-2 if is_level else np.where(box.ends == 2, 1e-3, 1e-6)
+    is_near = room < np.minimum(box.high - box.low, 1) * nearness
     is_pressed = (outwards * errors > 1e-2) | (room < 2 * _PROBE * errors) & (values[0] > 1e-8)
     if pinned := np.flatnonzero(is_near & (is_pressed | (room < 1e-6) & (outwards > 0))).tolist():
         return "boundary", pinned

@@ -23,7 +23,6 @@ from derivs.formula.graph import add_all, build, symbol
 
 _ROUNDS = 5
 _KNOTS = 33
-_FREEDOM = 1.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class _Blind:
         self.scores = programs.kernel(scores, extra)
         self.rates = programs.kernel(rate for row in rates for rate in row)
         # An edge is kept soft enough to hold many rows, or no standard error would describe it.
-        self.freedom = len(scores) + _FREEDOM * math.sqrt(problem.rows)
+        self.freedom = len(scores) + math.sqrt(problem.rows)
 
     def is_allowed(self, theta: Array) -> bool:
         problem = self.problem
@@ -67,20 +66,23 @@ class _Blind:
         assumptions = problem.model.domain.assumptions
         return not (assumptions and problem.programs.breaches(**problem.values(theta))[0])
 
-    def learn(self, theta: Array, earlier: list[_Law] | None) -> list[_Law]:
-        laws = []
-        for i, name in enumerate(self.learned):
-            values = self.problem.sources(theta)[name]
-            law = _Law(Density.neutral(), float(values.mean()), float(values.std()))
-            start = None
-            if earlier and abs(law.mean - earlier[i].mean) + abs(law.spread - earlier[i].spread) < (
-                0.2 * law.spread
-            ):
-                law, start = earlier[i], earlier[i].density
-            laws.append(
-                replace(law, density=learn_density(law.standard(values), self.freedom, start))
-            )
-        return laws
+    def learn_and_climb(self, theta: Array) -> tuple[Array, list[_Law]]:
+        laws = [self._learn(theta, name) for name in self.learned]
+        for _ in range(_ROUNDS):
+            theta, laws, gain = self.climb(theta, laws)
+            if gain < 4 + 2 * len(theta) + 1e-4 * self.problem.rows:
+                break
+            laws = [self._learn(theta, *pair) for pair in zip(self.learned, laws, strict=True)]
+        return theta, laws
+
+    def _learn(self, theta: Array, name: str, earlier: _Law | None = None) -> _Law:
+        values = self.problem.sources(theta)[name]
+        law, start = _Law(Density.neutral(), float(values.mean()), float(values.std())), None
+        if earlier and math.dist((law.mean, law.spread), (earlier.mean, earlier.spread)) < (
+            law.spread / 5
+        ):
+            law, start = earlier, earlier.density
+        return replace(law, density=learn_density(law.standard(values), self.freedom, start))
 
     def joint_information(self, theta: Array, laws: list[_Law]) -> Array:
         """The outer product of the rows' gradients by θ, and by the densities' parameters."""
@@ -238,27 +240,24 @@ def _rest(rows: int) -> int:
 
 def climb_blind(problem: Problem, theta: Array) -> Peak:
     """Sources may leave their declared domain here: a density can have its edge right on it."""
-    blind, laws = _Blind(problem), None
-    for name in blind.learned:
-        if not problem.sources(theta)[name].std() > 0:
-            return Peak(theta, -np.inf, problem.evaluate, problem.scores, flaw="stalled")
-    for _ in range(_ROUNDS):
-        theta, laws, gain = blind.climb(theta, blind.learn(theta, laws))
-        if gain < 4 + 2 * len(theta) + 1e-4 * problem.rows:
-            break
-    assert laws is not None
-    surface = _Adjusted(blind, theta, laws)
+    if not _has_spread(problem, theta):
+        return Peak(theta, -np.inf, problem.evaluate, problem.scores, None, "stalled", [], False)
+    # The last climb needs the densities only roughly, so a large table lends them part of its rows.
+    sample = problem.sample(25_000 + problem.rows // 32)
+    climbed, laws = _Blind(sample).learn_and_climb(theta)
+    theta = climbed if _has_spread(problem, climbed) else theta
+    surface = _Adjusted(_Blind(problem), theta, laws)
     local = surface(theta)
     failed = Peak(theta, local.value if local else -np.inf, surface, surface.scores)
     if local is None:
         return replace(failed, flaw="stalled", is_level=False)
     if loose := surface.unidentified():
         return replace(failed, flaw="flat", culprits=loose)
-    for _ in range(2):
+    for _ in range(3):
         surface.hessian = _secant_hessian(surface, theta)
         start = theta
         theta, top, is_level = ascend(surface, problem.box, theta, problem.rows, tolerance=1e-3)
-        if (start - theta) @ surface.hessian @ (theta - start) < 4:
+        if (start - theta) @ surface.hessian @ (theta - start) < 9 * len(theta):
             break
     local = top or local
     values, axes = principal_axes(-surface.hessian)
@@ -271,6 +270,14 @@ def climb_blind(problem: Problem, theta: Array) -> Peak:
     variances, turn = np.linalg.eigh(axes.T @ surface.information(theta) @ axes)
     axes = axes @ turn * np.sqrt(np.maximum(variances, np.sqrt(np.abs(variances))))
     return Peak(theta, local.value, surface, surface.scores, axes @ axes.T)
+
+
+def _has_spread(problem: Problem, theta: Array) -> bool:
+    sources = problem.sources(theta)
+    return all(
+        1e-12 * np.abs(sources[name]).max() < sources[name].std() < 1e100
+        for name in problem.programs.learned
+    )
 
 
 def _secant_hessian(surface: _Adjusted, theta: Array) -> Array:

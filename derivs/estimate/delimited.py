@@ -10,6 +10,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -79,8 +80,11 @@ def read_delimited(
             raise InputError("it has a header but no rows", "Give at least one.")
         reader.refuse_summary(last)
     columns = {name: np.concatenate(reader.parts.pop(name)) for name in reader.places}
-    starts, shifts = reader.starts, reader.shifts
-    return columns, lambda row: row + shifts[bisect_right(starts, row) - 1]
+    return columns, partial(_line, reader.starts, reader.shifts)
+
+
+def _line(starts: list[int], shifts: list[int], row: int) -> int:
+    return row + shifts[bisect_right(starts, row) - 1]
 
 
 def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:

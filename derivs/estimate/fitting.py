@@ -15,7 +15,7 @@ from derivs.estimate.progress import Progress
 from derivs.estimate.result import Fit, FitError
 from derivs.estimate.search import is_tie, search
 from derivs.estimate.tables import Array, Table, read_columns
-from derivs.estimate.trimming import rows_to_set_aside
+from derivs.estimate.trimming import away_from_poles, most_spare, rows_to_set_aside
 from derivs.estimate.values import read_values
 from derivs.model.file import ModelLike, load
 
@@ -92,6 +92,9 @@ def _fit(whole: Problem, table: Table, given: dict[str, float], budget: int) -> 
         if len(aside):
             problem = whole.without(aside)
             peaks = search(problem, dict(zip(whole.model.parameters, theta, strict=True)))
+    is_blocked = problem.programs.learned and peaks[0].flaw in ("edge", "stalled")
+    rescued = away_from_poles(problem, peaks[0].theta) if is_blocked else []
+    peaks = rescued or peaks
     if peaks[0].flaw:
         raise wording.failure(problem, peaks[0], table, aside, budget)
     tied = [peaks[0], *(peak for peak in peaks[1:] if is_tie(problem, peaks[0], peak))]
@@ -109,7 +112,8 @@ def _fit(whole: Problem, table: Table, given: dict[str, float], budget: int) -> 
         named(best.theta),
         np.asarray(best.covariance),
         float(best.loglik),
-        wording.warnings(problem, best, ties, rivals, table, aside),
+        wording.warnings(problem, best, ties, rivals, table, aside)
+        + ([wording.bounded(problem, best, most_spare(problem))] if rescued else []),
         [named(peak.theta) for peak in ties],
         aside.tolist(),
         table,

@@ -1,6 +1,6 @@
 """A model and its columns in; the log-likelihood, and which rows it explains, at any θ out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,8 +9,8 @@ import numpy as np
 from derivs.estimate import margins
 from derivs.estimate.coordinates import Box
 from derivs.estimate.inversion import Inverter
-from derivs.estimate.kernels import pieces
-from derivs.estimate.likelihoods import likelihood
+from derivs.estimate.kernels import Pieces, pieces
+from derivs.estimate.likelihoods import Likelihood, likelihood
 from derivs.estimate.progress import Progress
 from derivs.estimate.tables import Array, Columns
 from derivs.formula.functions import log
@@ -37,7 +37,7 @@ class Programs:
     """What does not depend on the rows. A kernel takes the values of `Problem.values`."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.pieces = model, pieces(model)
+        self.model = model
         self.arguments = [*model.observations, *model.data, *model.sources, *model.parameters]
         self.has_kinks = margins.has_kinks(model)
         # The sources whose density must be learned.
@@ -48,6 +48,10 @@ class Programs:
             and any(rate is not ZERO for rate in self.pieces.rates[source])
         ]
         self.mixers = self._parameters_in(*model.mixing.values())
+
+    @property
+    def pieces(self) -> Pieces:
+        return pieces(self.model)
 
     @cached_property
     def limiters(self) -> list[int]:
@@ -79,7 +83,7 @@ class Programs:
     def first_order(self) -> Kernel:
         return self.kernel(build("sum", x) for x in (self.pieces.loglik, *self.pieces.gradient))
 
-    def kernel(self, outputs: Any, extra: Sequence[str] = ()) -> Kernel:
+    def kernel(self, outputs: Iterable[Node], extra: Sequence[str] = ()) -> Kernel:
         return Kernel(list(outputs), [*self.arguments, *extra])
 
     @cached_property
@@ -169,5 +173,5 @@ class Problem:
         return local if all(np.isfinite(part).all() for part in local) else None
 
     @cached_property
-    def _likelihood(self) -> Any:
+    def _likelihood(self) -> Likelihood:
         return likelihood(self.model, self.columns)

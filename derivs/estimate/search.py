@@ -180,19 +180,20 @@ def _refine_from(problem: Problem, theta: Array, covariance: Array | None) -> Pe
 
 
 def _blind(problem: Problem, theta: Array) -> Peak:
-    """The blind peak, brought within the sources' domains if it is a few standard errors out."""
     from derivs.estimate.blind import climb_blind
 
-    peak = climb_blind(problem, theta)
-    if problem.explains(peak.theta):
-        return peak
-    if peak.flaw == "flat":
+    return admitted(problem, climb_blind(problem, theta))
+
+
+def admitted(problem: Problem, peak: Peak) -> Peak:
+    """A blind peak, moved to where every row is explained if that is a few standard errors away."""
+    if peak.flaw == "flat" or problem.explains(peak.theta):
         return peak
     theta, unexplained = enter(problem, peak.theta, peak.covariance)
     if unexplained:
         return _failure(problem, theta, unexplained)
     moved = replace(peak, theta=theta)
-    if peak.flaw is None and _is_same(problem, peak, moved):
+    if peak.flaw or _is_same(problem, peak, moved):
         return moved
     return replace(
         moved, covariance=None, flaw="edge", is_level=False, culprits=problem.programs.mixers

@@ -10,16 +10,29 @@ import numpy as np
 
 from derivs.estimate.ascent import Peak
 from derivs.estimate.problem import Problem
-from derivs.estimate.search import follow
+from derivs.estimate.search import admitted, follow, search
 from derivs.estimate.tables import Array
 
 _MOVES = 30
 
 
+def most_spare(problem: Problem) -> int:
+    # Cutting more sound rows would leave a sharp edge that holds the estimate where it is.
+    return max(4, int(math.sqrt(problem.rows) / 2))
+
+
+def away_from_poles(problem: Problem, theta: Array) -> list[Peak]:
+    """Blind maxima without the rows next to a pole, where a learned density cannot follow them.
+
+    Those rows still bound the estimate: a peak counts only if they allow it, or a point near it.
+    """
+    core = problem.without(np.argsort(-problem.strain(theta))[: most_spare(problem)])
+    peaks = search(core, dict(zip(problem.model.parameters, theta, strict=True)))
+    return [] if peaks[0].flaw else [p for peak in peaks if not (p := admitted(problem, peak)).flaw]
+
+
 def rows_to_set_aside(whole: Problem, theta: Array, budget: int) -> tuple[np.ndarray, Array]:
     """At most `budget` rows, in order, and the parameter values at which they were chosen."""
-    # Cutting many sound rows would leave a sharp edge that holds the estimate where it is.
-    most_spare = max(4, int(math.sqrt(whole.rows) / 2))
     aside, spare, arrivals = np.zeros(0, int), 0, 0
     found: tuple[np.ndarray, Peak] | None = None
     for _ in range(_MOVES):
@@ -34,7 +47,7 @@ def rows_to_set_aside(whole: Problem, theta: Array, budget: int) -> tuple[np.nda
             found, arrivals = (aside, peak), arrivals + 1
         if arrivals == 2 or peak.flaw in ("flat", "boundary", "unexplained"):
             break
-        theta, spare = peak.theta, min(3 * spare + 1, most_spare) if peak.flaw else 0
+        theta, spare = peak.theta, min(3 * spare + 1, most_spare(whole)) if peak.flaw else 0
     return (aside, theta) if found is None else _without_overbearing(whole, *found, budget)
 
 

@@ -15,7 +15,8 @@ _SET_ASIDE = "--set-aside {0:g} (in Python, set_aside={0:g})"
 def failure(problem: Problem, peak: Peak, table: Table, aside: np.ndarray, budget: int) -> FitError:
     names = list(problem.model.parameters)
     culprits = ", ".join(names[i] for i in peak.culprits)
-    rows, intervals = [], {}
+    rows: list[int] = []
+    intervals: dict[str, tuple[float, float]] = {}
     match peak.flaw:
         case "unexplained":
             kept = np.delete(np.arange(table.rows), aside)
@@ -24,7 +25,8 @@ def failure(problem: Problem, peak: Peak, table: Table, aside: np.ndarray, budge
             )
             cause = (
                 f"no parameter value was found that explains every row: at best "
-                f"({_point(problem, peak, problem.programs.limiters)}), {len(rows):,} of {table.rows:,} "
+                f"({_point(problem, peak, problem.programs.limiters)}), "
+                f"{len(rows):,} of {table.rows:,} "
                 f"{'fails' if len(rows) == 1 else 'fail'}: {listed(table, rows)}"
             )
             share = float(f"{3 * len(rows) / table.rows:.0e}")
@@ -33,16 +35,14 @@ def failure(problem: Problem, peak: Peak, table: Table, aside: np.ndarray, budge
                 option = _SET_ASIDE.format(share)
                 remedy = f"Correct them, or allow {'more' if budget else 'such rows'}: {option}."
         case "edge":
-            for i in problem.programs.mixers or peak.culprits:
-                intervals[names[i]] = interval(problem, peak.theta, i, halvings=24)
-            where = " and ".join(f"{x} in ({a:.7g}, {b:.7g})" for x, (a, b) in intervals.items())
+            intervals, where = _region(problem, peak)
             cause = (
                 f"the likelihood has no interior maximum: it exists for {where}, "
                 f"and rises up to the edge ({_point(problem, peak)})"
             )
             remedy = (
-                "No standard error holds there. Check the densities and domains; if a few rows "
-                f"are off, try {_SET_ASIDE.format(min(0.4, max(0.01, 3 * budget / table.rows)))}."
+                "No standard error holds there, though exact data do keep the parameters in this "
+                f"region or a mirror image. If a few rows are off, try {_SET_ASIDE.format(min(0.4, max(0.01, 3 * budget / table.rows)))}."
             )
         case "boundary":
             box = problem.box
@@ -116,6 +116,21 @@ def warnings(
             "which assumes that it is the data's true density."
         )
     return found
+
+
+def bounded(problem: Problem, peak: Peak, count: int) -> str:
+    return (
+        f"The {count} rows nearest to a pole of the likelihood only bound the estimate: every row "
+        f"is explained for {_region(problem, peak)[1]}. The standard errors and the "
+        "log-likelihood come from the other rows."
+    )
+
+
+def _region(problem: Problem, peak: Peak) -> tuple[dict[str, tuple[float, float]], str]:
+    """Where the likelihood exists, along each parameter through the peak."""
+    names, chosen = list(problem.model.parameters), problem.programs.mixers or peak.culprits
+    intervals = {names[i]: interval(problem, peak.theta, i, halvings=24) for i in chosen}
+    return intervals, " and ".join(f"{x} in ({a:.7g}, {b:.7g})" for x, (a, b) in intervals.items())
 
 
 def listed(table: Table, rows: list[int]) -> str:
