@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 
 from derivs.errors import InputError
-from derivs.formula.functions import log, sqrt
+from derivs.formula.functions import log, polygamma, sqrt
 from derivs.formula.graph import ONE, PI, E, Node, number, rewrite
 from derivs.formula.scope import Reading
 from derivs.formula.text_printer import to_text
@@ -17,6 +17,8 @@ _CONSTANTS = [
     *((sqrt(2 * PI), math.sqrt(math.tau)), (sqrt(PI), math.sqrt(math.pi))),
     *((log(n), math.log(n)) for n in (2, 3, 10)),
     *((log(2 * PI), math.log(math.tau)), (log(PI), math.log(math.pi))),
+    *((log(PI / 2), math.log(math.pi / 2)), (sqrt(2) * PI, math.sqrt(2) * math.pi)),
+    (-polygamma(0, 1), 0.5772156649015329),
     (log(2 * PI) + ONE, math.log(math.tau) + 1),
 ]
 

@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from derivs.formula.tracer import Tracer, combine, value
+from derivs.formula.tracer import Tracer, Vector, combine, value
 from derivs.formula.tracing_laws import law_for
 from derivs.formula.tracing_rules import rule_for
 
+_LONGEST_VECTOR = 100
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -39,17 +40,23 @@ _Float = _ActsAsFloat("float", (), {})
 class _View:
     """A module or an object, with each attribute rebound as it is fetched."""
 
-    def __init__(self, fetch: Callable[[str], Any]) -> None:
-        self.__fetch = fetch
+    def __init__(self, thing: Any, rebind: Callable[[Any], Any]) -> None:
+        self.__thing, self.__rebind = thing, rebind
 
     def __getattr__(self, name: str) -> Any:
-        return self.__fetch(name)
+        found = getattr(self.__thing, name)
+        if isinstance(found, MethodType) and found.__self__ is self.__thing:
+            return MethodType(self.__rebind(found.__func__), self)
+        return self.__rebind(found)
+
+    # `super()` and `isinstance` look here.
+    __class__ = property(lambda self: type(self.__thing))  # type: ignore[assignment]
 
 
 class _Aware:
     """A library function that follows its rule when it is handed a tracer."""
 
-    def __init__(self, function: Any, rule: Callable[..., Any]) -> None:
+    def __init__(self, function: Any, rule: Any) -> None:
         self.function, self.rule = function, rule
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -58,6 +65,13 @@ class _Aware:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.function, name)
+
+
+def _blank(make: _Aware, shape: Any, *args: Any, **options: Any) -> Any:
+    """A short vector, such as a gradient, is about to be filled with tracers."""
+    array = make(shape, *args, **options)
+    is_short = isinstance(shape, int) and shape <= _LONGEST_VECTOR and array.dtype == float
+    return Vector([0.0] * shape) if is_short else array
 
 
 def _holds_tracer(thing: Any) -> bool:
@@ -69,6 +83,10 @@ def _holds_tracer(thing: Any) -> bool:
 def rebound(function: Any) -> Callable[..., Any]:
     while isinstance(function, np.vectorize) or hasattr(function, "py_func"):
         function = getattr(function, "py_func", None) or function.pyfunc
+    if hasattr(function, "cache_info"):
+        function = function.__wrapped__
+    if isinstance(inspect.getattr_static(function, "__call__", None), FunctionType):
+        function = function.__call__
     inner = inspect.unwrap(getattr(function, "func", function))
     result: Callable[..., Any] = _Rebinder(_package(inner)).rebind(function)
     return result
@@ -92,23 +110,30 @@ class _Rebinder:
             return _Float
         if isinstance(thing, np.ufunc):
             return thing
+        if thing is np.zeros or thing is np.empty:
+            return partial(_blank, _Aware(thing, rule_for(thing)))
         if rule := rule_for(thing):
             return _Aware(thing, rule)
         if law := law_for(thing):
             return law
         if isinstance(thing, ModuleType):
-            return _View(lambda name: self.rebind(getattr(thing, name)))
+            return _View(thing, self.rebind)
         if isinstance(thing, partial):
             return partial(self.rebind(thing.func), *thing.args, **thing.keywords)
         if isinstance(thing, MethodType):
             if law := law_for(thing.__self__):
                 return getattr(law, thing.__name__)
-            return MethodType(self.rebind(thing.__func__), thing.__self__)
-        if isinstance(thing, FunctionType) and (
-            _package(thing) == self.package or not thing.__code__.co_filename.startswith(_LIBRARIES)
-        ):
+            if isinstance(thing.__self__, type) or not self._is_users(thing.__func__):
+                return MethodType(self.rebind(thing.__func__), thing.__self__)
+            return MethodType(self.rebind(thing.__func__), _View(thing.__self__, self.rebind))
+        if self._is_users(thing):
             return self.copies.get(thing) or self._copy(thing)
         return thing
+
+    def _is_users(self, thing: Any) -> bool:
+        return isinstance(thing, FunctionType) and (
+            _package(thing) == self.package or not thing.__code__.co_filename.startswith(_LIBRARIES)
+        )
 
     def _copy(self, function: FunctionType) -> FunctionType:
         names = {**function.__globals__, "__builtins__": self.builtins}

@@ -54,6 +54,8 @@ def _operator(ufunc: np.ufunc) -> tuple[Any, Any, Any]:
 
 
 def _dispatch(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    if isinstance(function, np.ufunc) and any(isinstance(a, Vector) for a in args):
+        return _entrywise(function, *args)
     rule = current_run.get().rule_for(function)
     if rule is None:
         refuse(f"it calls `{function.__name__}`, which derivs does not know")
@@ -151,6 +153,34 @@ class Tracer:
 
     def __hash__(self) -> NoReturn:
         refuse("it looks an argument up in a table")
+
+
+class Vector(list[Any]):
+    """An array of a few traced values, such as a gradient. Arithmetic goes entry by entry."""
+
+    __add__, __radd__, _ = _operator(np.add)
+    __sub__, __rsub__, _ = _operator(np.subtract)
+    __mul__, __rmul__, _ = _operator(np.multiply)
+    __truediv__, __rtruediv__, _ = _operator(np.divide)
+    __neg__ = _forward(np.negative)
+
+    def __iadd__(self, other: Any) -> NoReturn:  # type: ignore[misc]
+        refuse("it changes a vector in place")
+
+    __isub__ = __imul__ = __itruediv__ = __iadd__
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, int):
+            refuse("it takes a part of a vector")
+        return super().__getitem__(index)
+
+
+def _entrywise(ufunc: np.ufunc, *args: Any) -> Vector:
+    if ufunc.signature or any(lift(a).per_sample for a in args if not isinstance(a, Vector)):
+        refuse("it does matrix algebra")
+    length = max(len(a) for a in args if isinstance(a, Vector))
+    columns = [a if isinstance(a, Vector) else [a] * length for a in args]
+    return Vector(_dispatch(ufunc, *row) for row in zip(*columns, strict=True))
 
 
 def _is_everything(index: Any) -> bool:

@@ -61,11 +61,11 @@ class _Law:
         return replace(self, args=args, options=options)
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
-        return lambda *args, **options: self._evaluate(
-            method, *args, *self.args, **options, **self.options
-        )
+        return partial(self._evaluate, method)
 
     def _evaluate(self, method: str, *args: Any, **options: Any) -> Any:
+        args = (*([options.pop("x")] if "x" in options else []), *args, *self.args)
+        options |= self.options
         if not any(isinstance(a, Tracer) for a in (*args, *options.values())):
             return getattr(self.law, method)(*args, **options)
         name, kind = self.law.name, method.removeprefix("log")
@@ -88,4 +88,6 @@ class _Law:
 
 def law_for(thing: Any) -> _Law | None:
     stats = sys.modules.get("scipy.stats")
+    if stats and isinstance(thing, stats.distributions.rv_frozen):
+        return _Law(thing.dist, thing.args, thing.kwds)
     return _Law(thing) if stats and isinstance(thing, stats.rv_continuous) else None

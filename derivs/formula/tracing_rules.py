@@ -20,7 +20,7 @@ from derivs.formula.graph import (
     build,
     where,
 )
-from derivs.formula.tracer import Tracer, choose, combine, condition, lift, refuse, value
+from derivs.formula.tracer import Tracer, Vector, choose, combine, condition, lift, refuse, value
 
 Rule = Callable[..., Any]
 
@@ -89,6 +89,17 @@ def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0
     return default
 
 
+def _piecewise(x: Any, condlist: Sequence[Any], funclist: Sequence[Any]) -> Any:
+    pieces = [piece(x) if callable(piece) else piece for piece in funclist]
+    count = len(condlist)
+    return _select(condlist[::-1], pieces[:count][::-1], *pieces[count:])
+
+
+def _is_finite(x: Node) -> Node:
+    # Where x has no real value, neither has this.
+    return TRUE if x.op == "symbol" else equal(0 * x, 0)
+
+
 def _floating(dtype: Any) -> None:
     if dtype is not None and np.dtype(dtype) != np.float64:
         refuse(f"it converts to `{np.dtype(dtype)}`")
@@ -97,22 +108,13 @@ def _floating(dtype: Any) -> None:
 def _as_array(x: Any, dtype: Any = None) -> Any:
     _floating(dtype)
     if isinstance(x, list | tuple):
-        return _Stack(map(lift, x))
+        return Vector(x)
     return combine(value(x), x) if dtype is not None and x.node.op in CONDITIONS else x
 
 
 def _copy(x: Any, dtype: Any = None) -> Any:
     x = _as_array(x, dtype)
     return combine(x.node, x) if isinstance(x, Tracer) else x
-
-
-class _Stack(tuple[Tracer, ...]):
-    """An array of several traced values. It can be indexed and returned, but no more."""
-
-    def __add__(self, other: Any) -> Any:
-        refuse("it computes with a vector")
-
-    __radd__ = __mul__ = __rmul__ = __add__
 
 
 def _filled(like: Any, fill_value: Any, dtype: Any = None) -> Tracer:
@@ -224,6 +226,10 @@ def _rules() -> dict[str, Rule]:
         "numpy.i0": partial(build, "besseli", 0),
         "math.log": lambda x, base=None: log(x) if base is None else log(x) / log(base),
         "math.fabs": "abs",
+        **dict.fromkeys(("numpy.isfinite", "math.isfinite"), _is_finite),
+        **dict.fromkeys(
+            ("numpy.isnan", "numpy.isinf", "math.isnan", "math.isinf"), lambda x: ~_is_finite(x)
+        ),
     }
     for order in (0, 1):
         for kind in "ik":
@@ -254,6 +260,7 @@ def _rules() -> dict[str, Rule]:
         **{f"numpy.{name}_like": partial(_filled, fill_value=x) for name, x in fills.items()},
         **{f"numpy.{name}": partial(_new_array, fill_value=x) for name, x in fills.items()},
         **{"numpy.full_like": _filled, "numpy.full": _new_array},
+        "numpy.piecewise": _piecewise,
         "numpy.broadcast_arrays": _broadcast,
         "numpy.broadcast_to": lambda x, shape: _new_array(shape, x) if shape else x,
         **{"numpy.sum": _sum, "builtins.sum": _python_sum, "math.fsum": _python_sum},

@@ -6,6 +6,7 @@ import os
 import pickle
 import time
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
@@ -71,20 +72,17 @@ class Session:
             model = load(model)
             self.name, token = model.place or model.name, _tokens.setdefault(model, token)
         self.handle = (token, pickle.dumps(model))
+        self._opening = max(timeout, _LEAST_SECONDS_TO_OPEN)
         try:
-            seconds = max(timeout, _LEAST_SECONDS_TO_OPEN)
-            [(self.title, self.claims)] = worker.run(
-                _JOBS + "open_model", self.handle, seconds=seconds
-            )
+            [(self.title, self.claims)] = self._run("open_model", seconds=self._opening)
         except worker.Stopped as stop:
             raise LimitError(f"opening it {stop}", "Make the model smaller.", self.name) from None
         # Only a fault that is found counts against the model.
         with suppress(worker.Stopped):
-            list(
-                worker.run(
-                    _JOBS + "vet_model", self.handle, _SECONDS_TO_VET, seconds=2 * _SECONDS_TO_VET
-                )
-            )
+            list(self._run("vet_model", _SECONDS_TO_VET, seconds=2 * _SECONDS_TO_VET))
+
+    def _run(self, job: str, *args: Any, seconds: float) -> Iterator[Any]:
+        return worker.run(_JOBS + job, self.handle, *args, seconds=seconds)
 
     def verdict(self, job: str, *args: Any, name: str = "") -> Verdict:
         """The last and fullest verdict that the job reaches in time."""
@@ -92,12 +90,9 @@ class Session:
         verdict = Verdict(Status.UNDECIDED)
         try:
             # After a kill, the new process opens the model on its own time.
-            seconds = max(self.timeout, _LEAST_SECONDS_TO_OPEN)
-            list(worker.run(_JOBS + "warm_up", self.handle, self.timeout, seconds=seconds))
-            for verdict in worker.run(
-                _JOBS + job, self.handle, self.timeout, *args, seconds=self.timeout
-            ):  # noqa: B007
-                pass
+            list(self._run("warm_up", self.timeout, seconds=self._opening))
+            for fuller in self._run(job, self.timeout, *args, seconds=self.timeout):
+                verdict = fuller
         except worker.Stopped as stop:
             if verdict.status is Status.UNDECIDED and not verdict.detail:
                 verdict = replace(verdict, detail=f"The check {stop}")

@@ -102,8 +102,8 @@ class Code:
             alike = [x for x in known if x.replace("_", "") == parameter.name.replace("_", "")]
             name = parameter.name if parameter.name in known or len(alike) != 1 else alike[0]
             if parameter.kind is parameter.VAR_KEYWORD:
-                taken = {*self._by_position, *self._by_keyword.values(), *fixed}
-                self._by_keyword |= {x: x for x in self.model.variables if x not in taken}
+                if not (self._by_position or self._by_keyword):
+                    self._by_keyword = {x: x for x in self.model.variables if x not in fixed}
             elif parameter.kind is parameter.VAR_POSITIONAL or parameter.name in fixed:
                 continue
             elif name in known and parameter.kind is parameter.POSITIONAL_ONLY:

@@ -73,7 +73,31 @@ def guarded(x, a):
     return x / a if x > 0 else max(x, -a)
 
 
+def filling(x, a):
+    gradient = np.zeros(2)
+    gradient[0] += x.sum()
+    gradient[1] = a
+    return (-gradient / len(x) + 2 * np.array([a, a**2]))[0] + (a * gradient)[1]
+
+
+class Base:
+    def rate(self, a):
+        return 2 * a
+
+
+class Family(Base):
+    def inner(self, x):
+        return math.exp(x)
+
+    def __call__(self, x, a):
+        return self.inner(x) * super().rate(a)
+
+
+FROZEN = stats.norm(1, scale=2)
 ON_ARRAYS = [
+    filling,
+    lambda x, a: FROZEN.pdf(x=x) + np.where(np.isfinite(x) & ~np.isnan(x / a), 1, 2),
+    lambda x, a: np.piecewise(x, [x < 1, x < 0], [np.exp, 3, lambda t: t * a]),
     lambda x, a: (x - a) ** 2 / (2 * a) + np.square(x) * np.reciprocal(a) - 3**x,
     lambda x, a: np.where((x > 0) & ~(x >= 1), np.log1p(abs(x)), -x) + (x < a) * 2.5,
     lambda x, a: np.select([x < 0, x < 1], [a, x], default=np.pi) + np.clip(x, 0, None),
@@ -102,6 +126,7 @@ ON_NUMBERS = [
     partial(lambda x, a, scale: scale * math.tanh(x), scale=2),
     np.vectorize(guarded),
     importing,
+    Family(),
     guarded,
 ]
 
@@ -155,7 +180,7 @@ def looping(x):
         lambda x: x.astype(int),
         lambda x: np.asarray(x, dtype=np.float32),
         lambda x: x * np.array([1.0, 2.0]),
-        lambda x: 2 * np.array([x, x]),
+        lambda x: x * np.array([x, x]),
         lambda x: x + 1j,
         lambda x: sum(each for each in x),
         lambda x: stats.norm.ppf(x),

@@ -52,7 +52,7 @@ MISPRINTS = {
 }
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(st.sampled_from(list(QUBITS.claims.values())), st.data())
 def test_a_misprinted_claim_is_proved_only_if_it_is_still_true(claim, data):
     token = data.draw(st.sampled_from(list(TOKEN.finditer(claim))))

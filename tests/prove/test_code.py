@@ -13,6 +13,7 @@ MODEL = derivs.Model(
     parameters={"mu": "real", "sigma": "(0, oo)", "lambda": "(0, oo)"},
     define={"z": "(x - mu)/sigma", "ell": "-log(sigma) - z^2/2", "n": "sum(1)"},
 )
+LINE = derivs.Model(data={"x": "real"})
 
 
 def opaque(function):
@@ -45,6 +46,7 @@ RIGHT = [
     ("partial(erf(x), x)", lambda x: 1.1283791670955126 * np.exp(-x * x)),
     ("partial(loggamma(lambda), lambda, 2)", lambda lambda_: special.polygamma(1, lambda_)),
     ("partial(exp(x), x)", math.exp),
+    ("phi(x)", stats.norm(0, 1).pdf),
 ]
 
 
@@ -85,14 +87,14 @@ def test_a_difference_that_rounding_could_explain_is_undecided():
 
 
 def test_code_that_passes_through_infinity_is_not_refuted_for_it():
-    assert derivs.check_function(MODEL, "x", lambda x: x + 1 / (1 / (x - x))).status == "undecided"
+    assert derivs.check_function(LINE, "x", lambda x: x + 1 / (1 / (x - x))).status == "undecided"
 
 
 def test_a_trace_that_misleads_is_not_trusted():
     def two_faced(x):
         return x if type(x).__name__ == "Tracer" else 2 * x
 
-    assert derivs.check_function(MODEL, "x", two_faced).status == "refuted"
+    assert derivs.check_function(LINE, "x", two_faced).status == "refuted"
 
 
 @pytest.mark.parametrize(
@@ -124,7 +126,7 @@ def test_a_wrong_function_that_cannot_be_traced_gets_a_shrunk_counterexample():
 def test_the_search_reaches_a_far_branch_and_several_samples():
     branch = opaque(lambda x, mu, sigma: np.where(x > 50, 0.5, special.expit(x)))
     assert float(derivs.check_function(MODEL, "sigmoid(x)", branch).counterexample["x"]) > 50
-    first = derivs.check_function(MODEL, "mean(x)", lambda x: x[0])
+    first = derivs.check_function(LINE, "mean(x)", lambda x: x[0])
     assert first.counterexample["x[1]"] != first.counterexample["x[2]"]
 
 
