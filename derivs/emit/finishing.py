@@ -12,6 +12,7 @@ from derivs.formula.balls import Missing, evaluate
 from derivs.formula.domain import Domain, Interval
 from derivs.formula.graph import (
     SUMS,
+    UNDEFINED,
     Node,
     build,
     contains,
@@ -58,11 +59,38 @@ def factored(root: Node) -> Node:
         match node.op, [_exact_root(-a if node.op == "log1p" else a) for a in node.args]:
             case "sub", [Node() as a, Node() as b]:
                 return (a - b) * (a + b)
+            case "add", _ if node.args[0].op == "neg":
+                return node.args[1] - node.args[0].args[0]
             case "log1p", [Node(op="symbol") as x]:
                 return log_one_minus_square(x)
         return node
 
     return rewrite(root, rule)
+
+
+def tidied(traced: Node) -> Node:
+    """Traced source with exact numbers again, and with |u| and u² shared between u and −u.
+
+    The recipes for f(u) and f(−u) then compute one exponential.
+    """
+    first_seen: dict[frozenset[Node], Node] = {}
+
+    def unsigned(u: Node) -> Node:
+        u = u.args[0] if u.op == "neg" else u
+        if u.op not in ("add", "sub"):
+            return u
+        a, b = u.args[0], u.args[1] if u.op == "add" else -u.args[1]
+        opposite = frozenset((-a, -b))
+        return first_seen.setdefault(opposite if opposite in first_seen else frozenset((a, b)), u)
+
+    def rule(node: Node) -> Node:
+        if node.op == "float" and not math.isinf(node.value):
+            return UNDEFINED if math.isnan(node.value) else number(Fraction(node.value))
+        if node.op == "abs" or (node.op == "pow" and node.args[1] is number(2)):
+            return with_args(node, [unsigned(node.args[0]), *node.args[1:]])
+        return node
+
+    return rewrite(traced, rule)
 
 
 def _exact_root(square: Node) -> Node | None:

@@ -4,9 +4,10 @@ The derivative of log(x) is 1/x, which would be a number at x = −1. Poles and 
 are left alone, so a factor that cancels gives the limit.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from derivs.emit.ranges import Ranges
+from derivs.emit.stable import Stable
 from derivs.formula.functions import FUNCTIONS, equal, requirement
 from derivs.formula.graph import (
     CONDITIONS,
@@ -17,6 +18,7 @@ from derivs.formula.graph import (
     Node,
     all_of,
     build,
+    is_integer,
     names,
     postorder,
     where,
@@ -25,7 +27,7 @@ from derivs.formula.graph import (
 
 
 class Guards:
-    def __init__(self, stable: Callable[[Node], Node], per_sample: Collection[str]) -> None:
+    def __init__(self, stable: Stable, per_sample: Collection[str]) -> None:
         self.stable, self.per_sample, self.ranges = stable, frozenset(per_sample), Ranges()
         self._values: dict[Node, Node] = {}
         self._branches: dict[tuple[Node, bool], Node] = {}
@@ -94,9 +96,22 @@ class Guards:
         for node in _reached(roots, seen, into_tests=False):
             if node.op == "where":
                 found.append(self._branches.get((node, False), TRUE))
-            elif node.op != "pow" or node.args[1].op == "number":
+            elif node.op == "pow" and node.args[1].op != "number":
+                found.append(self._for_power(*node.args))
+            else:
                 found += self.relaxed(requirement(node))
         return [need for need in found if need is not TRUE]
+
+    def _for_power(self, base: Node, exponent: Node) -> Node:
+        if self.ranges.not_negative(base):
+            return TRUE
+        if self.stable.declared.not_negative(base):
+            return base >= 0
+        # The power rule's x^(y − 1) needs the same as x^y.
+        while exponent.op in ("add", "sub") and is_integer(exponent.args[1]):
+            exponent = exponent.args[0]
+        sign = (-1) ** exponent
+        return (base >= 0) | equal(sign, sign)
 
 
 def _at_step_zero(node: Node, args: list[Node]) -> Node:

@@ -28,7 +28,7 @@ from derivs.model.calculus import Calculus
 from derivs.model.differentiation import gradient
 from derivs.model.model import Model
 
-_MANY = 16
+_MANY = 40
 _RESULTS = ("value", "gradient", "hessian")
 # What undoes each of these is defined beyond its range.
 _NOT_ONTO = (

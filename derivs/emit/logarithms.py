@@ -40,10 +40,11 @@ _LOGS: dict[str, Callable[[Node], Node]] = {
     "cosh": lambda x: build("logcosh", x),
     "sech2": lambda x: -2 * build("logcosh", x),
     "Phi": lambda x: build("logPhi", x),
-    "erfc": lambda x: log(2) + build("logPhi", -sqrt(2) * x),
 }
-# Functions of the form exp(size(x)) * rest(x), with a rest that neither overflows nor underflows.
+# Functions of the form exp(size) * rest, with a rest that neither overflows nor underflows.
 _GROWING: dict[str, Callable[..., tuple[Node, Node]]] = {
+    "erfc": lambda x: (build("logPhi", -sqrt(2) * x), 2 * ONE),
+    "sinh": lambda x: (absolute(x) + build("log1mexp", -2 * absolute(x)), sign(x) / 2),
     "besseli": lambda order, x: (absolute(x), build("besselie", order, x)),
     "besselk": lambda order, x: (-x, build("besselke", order, x)),
 }
@@ -125,7 +126,7 @@ class Logarithms:
             return _LOGS[factor.op](*factor.args), ONE
         if factor.op == "gamma":
             return self.gamma(*factor.args)
-        if factor.op in _GROWING and factor.args[0].op == "number":
+        if factor.op in _GROWING and all(order.op == "number" for order in factor.args[:-1]):
             return _GROWING[factor.op](*factor.args)
         if factor.op == "pow" and self.declared.not_negative(factor.args[0]):
             return factor.args[1] * log(factor.args[0]), ONE
@@ -165,7 +166,8 @@ class Logarithms:
         if parts := self.exponential_terms(u):
             if all(map(self.declared.positive, parts)):
                 return reduce(_log_of_sum, map(self.stable, map(log, parts)))
-            if all(map(_is_exponential, parts)):
+            growing = list(filter(_is_exponential, parts))
+            if growing == parts or (ONE not in parts and all(map(self.declared.positive, growing))):
                 return self._shifted(parts)
         if all(_is_exponential(term) and self.declared.positive(term) for term in (a, -b)):
             return log(a) + build("log1mexp", log(-b) - log(a))
@@ -177,7 +179,7 @@ class Logarithms:
         """With weights that may be zero or negative, divide by the largest exponential."""
         exponents, weights = [], []
         for product in map(Monomial.of, parts):
-            own = {f: power for f, power in product.powers.items() if f.op in _EXPONENTIAL}
+            own = {f: power for f, power in product.powers.items() if _grows(f)}
             exponents.append(self.stable(log(Monomial(powers=own).node())))
             weights.append(product.times(Monomial(powers=own), -1).node())
         top = reduce(lambda a, b: build("max", a, b), exponents)
@@ -187,7 +189,13 @@ class Logarithms:
 
 
 def _is_exponential(term: Node) -> bool:
-    return any(factor.op in _EXPONENTIAL for factor in Monomial.of(term).powers)
+    return any(map(_grows, Monomial.of(term).powers))
+
+
+def _grows(factor: Node) -> bool:
+    if factor.op == "pow":
+        return bool(factor.args[0].op == "number" and factor.args[0].value > 0)
+    return factor.op in _EXPONENTIAL
 
 
 def _log_of_sum(a: Node, b: Node) -> Node:

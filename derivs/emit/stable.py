@@ -5,8 +5,9 @@ The second may be defined in more places; `guards` mends that. Run this before d
 since each stable primitive has its own derivative, and again afterwards.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from fractions import Fraction
+from functools import reduce
 
 from derivs.emit.logarithms import Logarithms
 from derivs.emit.monomials import Monomial
@@ -23,6 +24,7 @@ from derivs.formula.functions import (
     exp,
     expm1,
     log,
+    logaddexp,
     mills,
     sech2,
     sigmoid,
@@ -92,6 +94,17 @@ _ONE_PLUS = {
     (-1, "cos", 2): lambda x: sin(x) ** 2,
     (-1, "sin", 2): lambda x: cos(x) ** 2,
     (-1, "cosh", 2): lambda x: -(sinh(x) ** 2),
+}
+# For a factor f of x, the products that it may be part of, each with its stable form.
+_PAIRS: dict[str, Callable[[Node, Node], list[tuple[Node, Node]]]] = {
+    "abs": lambda f, x: [(build("sign", x) / f, 1 / x)],
+    "cosh": lambda f, x: [
+        (sinh(x) / f, tanh(x)),
+        (exp(x) / f, 2 * sigmoid(2 * x)),
+        (exp(-x) / f, 2 * sigmoid(-2 * x)),
+        (1 / f**2, sech2(x)),
+    ],
+    "sigmoid": lambda f, x: [(f * exp(-x), sigmoid(-x)), (f * expm1(-x), -tanh(x / 2))],
 }
 
 
@@ -183,7 +196,11 @@ class Stable:
                 return one * bracket
         if (gap := _difference(first, second)) is not None:
             return gap
-        return _beside_softplus(a, b)
+        for one, other in ((a, b), (b, a)):
+            for rewritten in (_beside_softplus(one, other), _beside_logaddexp(one, other)):
+                if rewritten is not None:
+                    return rewritten
+        return None
 
     def _one_plus(self, term: Monomial) -> Node | None:
         if len(term.powers) != 1:
@@ -231,8 +248,9 @@ class Stable:
             parts = self.logs.exponential_terms(total)
             if not parts or not all(map(self.declared.positive, parts)):
                 continue
-            for part in sorted(parts, key=lambda part: not Monomial.of(part).powers):
-                others = add_all(other for other in parts if other is not part)
+            parts.sort(key=lambda part: not Monomial.of(part).powers)
+            for i, part in enumerate(parts):
+                others = add_all(parts[:i] + parts[i + 1 :])
                 while product.powers.get(total, 0) < 0 and product.holds(Monomial.of(part)):
                     share = self(sigmoid(log(part) - log(others)))
                     product = product.times(Monomial.of(share * total / part))
@@ -267,35 +285,37 @@ def _difference(first: Monomial, second: Monomial) -> Node | None:
     return None
 
 
-def _beside_softplus(a: Node, b: Node) -> Node | None:
-    """c·z + k·softplus(z) cancels for large z, where it is (c + k)·z + k·softplus(−z)."""
-    for one, other in ((a, b), (b, a)):
-        bent = Monomial.of(one)
-        for factor in [f for f, power in bent.powers.items() if f.op == "softplus" and power == 1]:
-            z = Monomial.of(factor.args[0])
-            for term, rest in [(other, ZERO), *_parts(other)]:
-                if z.powers and (line := Monomial.of(term)).holds(z):
-                    c, k = line.times(z, -1).node(), bent.times(Monomial.of(factor), -1).node()
-                    [x] = factor.args
-                    step, flip = where(x > 0, 1, 0), where(x > 0, -1, 1)
-                    return rest + (c + k * step) * x + k * softplus(flip * x)
+def _beside_softplus(one: Node, other: Node) -> Node | None:
+    """k·softplus(z) + c·z cancels for large z, where it is k·softplus(−z) + (c + k)·z."""
+    bent = Monomial.of(one)
+    for factor in [f for f, power in bent.powers.items() if f.op == "softplus" and power == 1]:
+        z = Monomial.of(x := factor.args[0])
+        for term, rest in [(other, ZERO), *_parts(other)]:
+            if z.powers and (line := Monomial.of(term)).holds(z):
+                c, k = line.times(z, -1).node(), bent.times(Monomial.of(factor), -1).node()
+                step, flip = where(x > 0, 1, 0), where(x > 0, -1, 1)
+                return rest + (c + k * step) * x + k * softplus(flip * x)
     return None
 
 
+def _beside_logaddexp(one: Node, other: Node) -> Node | None:
+    """log(exp(a) + exp(b) + ...) − a cancels when a is the largest."""
+    sign = -1 if one.op == "neg" else 1
+    total, exponents = sign * one, []
+    while total.op == "logaddexp":
+        total, last = total.args
+        exponents.append(last)
+    if not exponents or (own := -sign * other) not in (exponents := [total, *exponents[::-1]]):
+        return None
+    exponents.remove(own)
+    return sign * softplus(reduce(logaddexp, exponents) - own)
+
+
 def _quotients(product: Monomial) -> Monomial:
-    for factor in list(product.powers):
-        x = factor.args[0] if factor.args else factor
-        if factor.op == "cosh":
-            while product.holds(ratio := Monomial.of(sinh(x) / factor)):
-                product = product.times(ratio, -1).times(Monomial.of(tanh(x)))
-            while product.powers.get(factor, 0) <= -2:
-                product = product.times(Monomial.of(sech2(x) * factor**2))
-        if factor.op == "abs":
-            while product.holds(ratio := Monomial.of(build("sign", x) / factor)):
-                product = product.times(ratio, -1).times(Monomial.of(x), -1)
-        if factor.op == "sigmoid":
-            while product.holds(pair := Monomial.of(factor * exp(-x))):
-                product = product.times(pair, -1).times(Monomial.of(sigmoid(-x)))
+    for factor in [f for f in product.powers if f.op in _PAIRS]:
+        for pattern, simpler in _PAIRS[factor.op](factor, *factor.args):
+            while product.holds(pair := Monomial.of(pattern)):
+                product = product.times(pair, -1).times(Monomial.of(simpler))
     return product
 
 

@@ -8,10 +8,8 @@ from __future__ import annotations
 
 import builtins
 import inspect
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property, partial
 from importlib import import_module
 from types import SimpleNamespace
@@ -22,12 +20,14 @@ import numpy as np
 
 from derivs.emit.catalogue import fingerprint, library, own_names, own_routine
 from derivs.emit.derivation import Derivation
+from derivs.emit.finishing import tidied
 from derivs.emit.likelihood import through_predictors
 from derivs.emit.python_source import identifiers, module_name, python_module
 from derivs.emit.routine import Routine, flat, together
-from derivs.errors import InputError, at
-from derivs.formula.functions import FUNCTIONS, absolute
-from derivs.formula.graph import SUMS, UNDEFINED, Node, build, contains, names, number, rewrite
+from derivs.errors import InputError, at, did_you_mean
+from derivs.formula.builtins import CONSTANTS
+from derivs.formula.functions import FUNCTIONS
+from derivs.formula.graph import SUMS, Node, build, contains, names
 from derivs.formula.tracer import Tracer, combine, value
 from derivs.formula.tracing import trace
 from derivs.model.file import ModelLike, bundled_names, load
@@ -184,7 +184,16 @@ class Pieces:
     def _entry(self, formula: Any) -> Any:
         """The entry of [kernels] that is meant. A declared name keeps its meaning."""
         is_name = isinstance(formula, str) and formula not in self.model.scope.roles
-        return formula if is_name and formula in self.model.kernels else None
+        if is_name and formula in self.model.kernels:
+            return formula
+        if (
+            is_name
+            and formula.isidentifier()
+            and (hint := did_you_mean(formula, self.model.kernels))
+            and formula not in CONSTANTS
+        ):
+            raise InputError(f"there is no kernel `{formula}`", hint.strip())
+        return None
 
     def _saved(self, name: str) -> Traced | None:
         model = self.model
@@ -240,13 +249,4 @@ def pieces(model: Model) -> Pieces:
 
 def _trace(function: Callable[..., Any], renamed: dict[str, str]) -> Traced:
     arguments = tuple(renamed.get(name, name) for name in inspect.signature(function).parameters)
-    return Traced(
-        arguments, together(lambda root: rewrite(root, _exact), trace(function, arguments))
-    )
-
-
-def _exact(node: Node) -> Node:
-    if node.op == "float" and not math.isinf(node.value):
-        return UNDEFINED if math.isnan(node.value) else number(Fraction(node.value))
-    # The recipes for f(x) and f(−x) then share their exponential.
-    return absolute(-node.args[0]) if node.op == "abs" and node.args[0].op == "neg" else node
+    return Traced(arguments, together(tidied, trace(function, arguments)))

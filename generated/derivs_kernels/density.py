@@ -55,8 +55,11 @@ def log_density(
     """
     t0 = left * np.maximum(low - u, 0) + right * np.maximum(u - high, 0)
     t1 = t0**2
-    t2 = height * np.exp(-k * (t1 / (1 + np.sqrt(1 + t1))))
-    return weight * np.log(others + (t2 + guard * (1 / (1 + u**2))))
+    t2 = -k * (t1 / (1 + np.sqrt(1 + t1)))
+    t3 = np.maximum(np.maximum(0, t2), 0)
+    t4 = np.exp(-t3)
+    t5 = others * t4 + height * np.exp(t2 - t3) + guard / (1 + u**2) * t4
+    return weight * (t3 + np.log(t5))
 
 
 @_on_floats

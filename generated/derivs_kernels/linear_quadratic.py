@@ -38,8 +38,8 @@ def jacobian(
 
     where J = jacobian()
     """
-    t0 = -(-l1 - q1 * s1) * (-l2 - q2 * s2)
-    return t0 + (1 - q1 * s2) * (1 - q2 * s1)
+    t0 = (-l1 - q1 * s1) * (-l2 - q2 * s2)
+    return (1 - q1 * s2) * (1 - q2 * s1) - t0
 
 
 @_on_floats
@@ -50,15 +50,15 @@ def dJ_dl1(
 
     where J = jacobian()
     """
-    t0 = -l2 - q2 * s2
-    t1 = 1 - q2 * s1
-    t2 = -l1 - q1 * s1
-    t3 = 1 - q1 * s2
-    t4 = -t2 * t0 + t3 * t1
+    t0 = 1 - q2 * s1
+    t1 = -l2 - q2 * s2
+    t2 = 1 - q1 * s2
+    t3 = -l1 - q1 * s1
+    t4 = t2 * t0 - t3 * t1
     t5 = s2 * (t1 / t4)
     t6 = s2 * (t0 / t4)
-    t7 = -(t0 * (-1 - q1 * t5) + q2 * (t2 * t6))
-    return t7 + (q1 * (t1 * t6) - q2 * (t3 * t5))
+    t7 = t1 * (-1 - q1 * t6) + q2 * (t3 * t5)
+    return q1 * (t0 * t5) - q2 * (t2 * t6) - t7
 
 
 @_on_floats
@@ -69,15 +69,15 @@ def dJ_dl2(
 
     where J = jacobian()
     """
-    t0 = -l2 - q2 * s2
+    t0 = 1 - q1 * s2
     t1 = -l1 - q1 * s1
-    t2 = 1 - q1 * s2
-    t3 = 1 - q2 * s1
-    t4 = -t1 * t0 + t2 * t3
+    t2 = 1 - q2 * s1
+    t3 = -l2 - q2 * s2
+    t4 = t0 * t2 - t1 * t3
     t5 = s1 * (t1 / t4)
-    t6 = s1 * (t2 / t4)
-    t7 = -(q1 * (t0 * t5) + t1 * (-1 - q2 * t6))
-    return t7 + (-q1 * (t3 * t6) + q2 * (t2 * t5))
+    t6 = s1 * (t0 / t4)
+    t7 = q1 * (t3 * t5) + t1 * (-1 - q2 * t6)
+    return q2 * (t0 * t5) - q1 * (t2 * t6) - t7
 
 
 @_on_floats
@@ -88,16 +88,16 @@ def dJ_dq1(
 
     where J = jacobian()
     """
-    t0 = -l2 - q2 * s2
+    t0 = 1 - q2 * s1
     t1 = s2 * s1
-    t2 = 1 - q2 * s1
-    t3 = -l1 - q1 * s1
-    t4 = 1 - q1 * s2
-    t5 = -t3 * t0 + t4 * t2
+    t2 = -l2 - q2 * s2
+    t3 = 1 - q1 * s2
+    t4 = -l1 - q1 * s1
+    t5 = t3 * t0 - t4 * t2
     t6 = t1 * (t2 / t5)
     t7 = t1 * (t0 / t5)
-    t8 = -(-t0 * (s1 + q1 * t6) + q2 * (t3 * t7))
-    return t8 + (-t2 * (-q1 * t7 + s2) - q2 * (t4 * t6))
+    t8 = -t0 * (s2 - q1 * t6) - q2 * (t3 * t7)
+    return t8 - (q2 * (t4 * t6) - t2 * (s1 + q1 * t7))
 
 
 @_on_floats
@@ -108,16 +108,16 @@ def dJ_dq2(
 
     where J = jacobian()
     """
-    t0 = -l2 - q2 * s2
+    t0 = 1 - q2 * s1
     t1 = s2 * s1
-    t2 = -l1 - q1 * s1
-    t3 = 1 - q1 * s2
-    t4 = 1 - q2 * s1
-    t5 = -t2 * t0 + t3 * t4
+    t2 = 1 - q1 * s2
+    t3 = -l1 - q1 * s1
+    t4 = -l2 - q2 * s2
+    t5 = t2 * t0 - t3 * t4
     t6 = t1 * (t2 / t5)
     t7 = t1 * (t3 / t5)
-    t8 = -(q1 * (t0 * t6) - t2 * (q2 * t7 + s2))
-    return t8 + (-q1 * (t4 * t7) - t3 * (s1 - q2 * t6))
+    t8 = -q1 * (t0 * t6) - t2 * (s1 - q2 * t7)
+    return t8 - (q1 * (t4 * t7) - t3 * (q2 * t6 + s2))
 
 
 @_on_floats
@@ -155,15 +155,15 @@ def source_rates(
 ) -> Values:
     """total(source, parameter), with a row for each source."""
     t0 = 1 - q2 * s1
-    t1 = -l1 - q1 * s1
-    t2 = -l2 - q2 * s2
-    t3 = 1 - q1 * s2
-    t4 = -t1 * t2 + t3 * t0
+    t1 = 1 - q1 * s2
+    t2 = -l1 - q1 * s1
+    t3 = -l2 - q2 * s2
+    t4 = t1 * t0 - t2 * t3
     t5 = t0 / t4
-    t6 = t1 / t4
+    t6 = t2 / t4
     t7 = s2 * s1
-    t8 = t2 / t4
-    t9 = t3 / t4
+    t8 = t3 / t4
+    t9 = t1 / t4
     return (
         (s2 * t5, -s1 * t6, t7 * t5, -t7 * t6),
         (-s2 * t8, s1 * t9, -t7 * t8, t7 * t9),
@@ -189,12 +189,12 @@ def loglik(
     t2 = ((0.5 + s1 >= 0) & (s1 <= 0.5)) & (0.5 + s2 >= 0)
     t3 = np.where(t2 & (s2 <= 0.5), 0.0, 1.0)
     t4 = np.sum(_spread(t3, logf_s1, logf_s2)) == 0
-    t5 = -(-l1 - q1 * s1) * (-l2 - q2 * s2)
-    t6 = np.log(np.absolute(t5 + (1 - q1 * s2) * (1 - q2 * s1)))
+    t5 = (-l1 - q1 * s1) * (-l2 - q2 * s2)
+    t6 = np.log(np.absolute((1 - q1 * s2) * (1 - q2 * s1) - t5))
     t7 = np.mean(_spread(logf_s1 + logf_s2, s1, s2))
-    t8 = -np.mean(_spread(t6, logf_s1, logf_s2)) + t7
-    t9 = ((t1 & (0.5 + q2 >= 0)) & (q2 <= 0.5)) & t4
-    t10 = np.where(t9, t8, np.nan)
+    t8 = ((t1 & (0.5 + q2 >= 0)) & (q2 <= 0.5)) & t4
+    t9 = t7 - np.mean(_spread(t6, logf_s1, logf_s2))
+    t10 = np.where(t8, t9, np.nan)
     return np.where((t10 - t10 == 0) | (t10 < 0), t10, np.nan)
 
 
@@ -221,31 +221,31 @@ def loglik_and_gradient(
     t1 = ((t0 & (l2 <= 0.5)) & (0.5 + q1 >= 0)) & (q1 <= 0.5)
     t2 = ((0.5 + s1 >= 0) & (s1 <= 0.5)) & (0.5 + s2 >= 0)
     t3 = np.sum(_spread(np.where(t2 & (s2 <= 0.5), 0.0, 1.0), *_samples))
-    t4 = -l1 - q1 * s1
-    t5 = -l2 - q2 * s2
-    t6 = 1 - q1 * s2
-    t7 = 1 - q2 * s1
-    t8 = t6 * t7
-    t9 = -t4 * t5 + t8
-    t10 = -np.mean(_spread(np.log(np.absolute(t9)), *_samples))
-    t11 = t10 + np.mean(_spread(logf_s1 + logf_s2, *_samples))
+    t4 = 1 - q1 * s2
+    t5 = 1 - q2 * s1
+    t6 = t4 * t5
+    t7 = -l1 - q1 * s1
+    t8 = -l2 - q2 * s2
+    t9 = t6 - t7 * t8
+    t10 = np.mean(_spread(np.log(np.absolute(t9)), *_samples))
+    t11 = np.mean(_spread(logf_s1 + logf_s2, *_samples)) - t10
     t12 = ((t1 & (0.5 + q2 >= 0)) & (q2 <= 0.5)) & (t3 == 0)
     t13 = np.where(t12, t11, np.nan)
     t14 = t13 - t13 == 0
     t15 = 1 / t9
-    t16 = t15 * t5
-    t17 = t15 * t7
-    t18 = t15 * t4
-    t19 = q1 * t17 - q2 * t18 - score_s2
-    t20 = t15 * t6
-    t21 = q2 * t20 - q1 * t16 - score_s1
-    t22 = 1 / (-t5 * t4 + t8)
-    t23 = s2 * ((-t5 * t19 + t21 * t7) * t22)
-    t24 = np.mean(_spread(-t16 + t23, logf_s1, logf_s2))
-    t25 = (-t21 * t4 + t6 * t19) * t22
-    t26 = np.mean(_spread(-t18 + s1 * t25, logf_s1, logf_s2))
-    t27 = s2 * t17 - s1 * t16 + s1 * t23
-    t28 = s1 * t20 - s2 * t18 + s2 * s1 * t25
+    t16 = t15 * t4
+    t17 = t15 * t8
+    t18 = q2 * t16 - q1 * t17 - score_s1
+    t19 = t15 * t5
+    t20 = t15 * t7
+    t21 = q1 * t19 - q2 * t20 - score_s2
+    t22 = 1 / (t6 - t8 * t7)
+    t23 = s2 * ((t18 * t5 - t8 * t21) * t22)
+    t24 = np.mean(_spread(t23 - t17, logf_s1, logf_s2))
+    t25 = (t4 * t21 - t18 * t7) * t22
+    t26 = np.mean(_spread(s1 * t25 - t20, logf_s1, logf_s2))
+    t27 = s2 * t19 - s1 * t17 + s1 * t23
+    t28 = s1 * t16 - s2 * t20 + s2 * s1 * t25
     return (
         np.where(t14 | (t13 < 0), t13, np.nan),
         (
@@ -284,126 +284,126 @@ def loglik_and_hessian(
     t1 = ((t0 & (l2 <= 0.5)) & (0.5 + q1 >= 0)) & (q1 <= 0.5)
     t2 = ((0.5 + s1 >= 0) & (s1 <= 0.5)) & (0.5 + s2 >= 0)
     t3 = np.sum(_spread(np.where(t2 & (s2 <= 0.5), 0.0, 1.0), *_samples))
-    t4 = -l1 - q1 * s1
-    t5 = -l2 - q2 * s2
-    t6 = 1 - q1 * s2
-    t7 = 1 - q2 * s1
-    t8 = t6 * t7
-    t9 = -t4 * t5 + t8
-    t10 = -np.mean(_spread(np.log(np.absolute(t9)), *_samples))
-    t11 = t10 + np.mean(_spread(logf_s1 + logf_s2, *_samples))
+    t4 = 1 - q1 * s2
+    t5 = 1 - q2 * s1
+    t6 = t4 * t5
+    t7 = -l1 - q1 * s1
+    t8 = -l2 - q2 * s2
+    t9 = t6 - t7 * t8
+    t10 = np.mean(_spread(np.log(np.absolute(t9)), *_samples))
+    t11 = np.mean(_spread(logf_s1 + logf_s2, *_samples)) - t10
     t12 = ((t1 & (0.5 + q2 >= 0)) & (q2 <= 0.5)) & (t3 == 0)
     t13 = np.where(t12, t11, np.nan)
     t14 = t13 - t13 == 0
     t15 = 1 / t9
-    t16 = t15 * t5
-    t17 = t15 * t7
-    t18 = t15 * t4
-    t19 = q1 * t17 - q2 * t18 - score_s2
-    t20 = t15 * t6
-    t21 = q2 * t20 - q1 * t16 - score_s1
-    t22 = 1 / (-t5 * t4 + t8)
-    t23 = (-t5 * t19 + t21 * t7) * t22
+    t16 = t15 * t4
+    t17 = t15 * t8
+    t18 = q2 * t16 - q1 * t17 - score_s1
+    t19 = t15 * t5
+    t20 = t15 * t7
+    t21 = q1 * t19 - q2 * t20 - score_s2
+    t22 = 1 / (t6 - t8 * t7)
+    t23 = (t18 * t5 - t8 * t21) * t22
     t24 = s2 * t23
-    t25 = (-t21 * t4 + t6 * t19) * t22
+    t25 = (t4 * t21 - t18 * t7) * t22
     t26 = s1 * t25
-    t27 = np.mean(_spread(s2 * t17 - s1 * t16 + s1 * t24, *_samples))
+    t27 = np.mean(_spread(s2 * t19 - s1 * t17 + s1 * t24, *_samples))
     t28 = s2 * t25
-    t29 = np.mean(_spread(s1 * t20 - s2 * t18 + s1 * t28, *_samples))
+    t29 = np.mean(_spread(s1 * t16 - s2 * t20 + s1 * t28, *_samples))
     t30 = t23 * t22
     t31 = s2 * t30
     t32 = s2 * t22
-    t33 = t32 * t5
+    t33 = t32 * t8
     t34 = q2 * t33
-    t35 = t32 * t7
+    t35 = t32 * t5
     t36 = q2 * t35
     t37 = q1 * t33
     t38 = -1 - q1 * t35
     t39 = t15 * t15
-    t40 = (t36 * t6 + t34 * t4 - t37 * t7 + t38 * t5) * t39
-    t41 = -t31 * t5 - t34 * t15 - t40 * t5
-    t42 = t31 * t7 - t36 * t15 + t40 * t7
-    t43 = -t31 * t4 + t32 * t19 - t38 * t15 - t40 * t4
-    t44 = t23 + dscore_s2 * t33 + q1 * t42 + q2 * t43
-    t45 = t31 * t6 - t32 * t21 + t37 * t15 + t40 * t6
-    t46 = -dscore_s1 * t35 + q2 * t45 + q1 * t41
-    t47 = s2 * ((-t5 * t44 + t46 * t7) * t22)
+    t40 = (t36 * t4 + t34 * t7 - t37 * t5 + t38 * t8) * t39
+    t41 = -t31 * t8 - t34 * t15 - t40 * t8
+    t42 = t31 * t4 - t32 * t18 + t37 * t15 + t40 * t4
+    t43 = q2 * t42 - dscore_s1 * t35 + q1 * t41
+    t44 = t31 * t5 - t36 * t15 + t40 * t5
+    t45 = t32 * t21 - t31 * t7 - t38 * t15 - t40 * t7
+    t46 = t23 + dscore_s2 * t33 + q1 * t44 + q2 * t45
+    t47 = s2 * ((t43 * t5 - t8 * t46) * t22)
     t48 = np.mean(_spread(t41 + t47, logf_s1, logf_s2))
-    t49 = (-t46 * t4 + t6 * t44) * t22
-    t50 = np.mean(_spread(t43 + s1 * t49, logf_s1, logf_s2))
+    t49 = (t4 * t46 - t43 * t7) * t22
+    t50 = np.mean(_spread(t45 + s1 * t49, logf_s1, logf_s2))
     t51 = np.where(t14, t50, np.nan)
-    t52 = -t35 * t16 - t33 * t17 + s2 * t42 + s1 * t41 + s1 * t47
+    t52 = -t35 * t17 - t33 * t19 + s2 * t44 + s1 * t41 + s1 * t47
     t53 = np.where(t14, np.mean(_spread(t52, logf_s1, logf_s2)), np.nan)
     t54 = s2 * s1
-    t55 = t35 * t20 + t33 * t18 + s1 * t45 + s2 * t43 + t54 * t49
+    t55 = t35 * t16 + t33 * t20 + s1 * t42 + s2 * t45 + t54 * t49
     t56 = np.where(t14, np.mean(_spread(t55, logf_s1, logf_s2)), np.nan)
     t57 = t25 * t22
     t58 = s1 * t57
     t59 = s1 * t22
-    t60 = t59 * t4
+    t60 = t59 * t7
     t61 = q1 * t60
-    t62 = t59 * t6
+    t62 = t59 * t4
     t63 = q1 * t62
     t64 = q2 * t60
     t65 = -1 - q2 * t62
-    t66 = (t63 * t7 + t61 * t5 - t64 * t6 + t65 * t4) * t39
-    t67 = -t58 * t4 - t61 * t15 - t66 * t4
-    t68 = t58 * t6 - t63 * t15 + t66 * t6
-    t69 = -t58 * t5 + t59 * t21 - t65 * t15 - t66 * t5
-    t70 = t25 + dscore_s1 * t60 + q2 * t68 + q1 * t69
-    t71 = t58 * t7 - t59 * t19 + t64 * t15 + t66 * t7
-    t72 = -dscore_s2 * t62 + q1 * t71 + q2 * t67
-    t73 = (-t70 * t4 + t6 * t72) * t22
+    t66 = (t63 * t5 + t61 * t8 - t64 * t4 + t65 * t7) * t39
+    t67 = -t58 * t7 - t61 * t15 - t66 * t7
+    t68 = t58 * t5 - t59 * t21 + t64 * t15 + t66 * t5
+    t69 = q1 * t68 - dscore_s2 * t62 + q2 * t67
+    t70 = t58 * t4 - t63 * t15 + t66 * t4
+    t71 = t59 * t18 - t58 * t8 - t65 * t15 - t66 * t8
+    t72 = t25 + dscore_s1 * t60 + q2 * t70 + q1 * t71
+    t73 = (t4 * t69 - t72 * t7) * t22
     t74 = np.mean(_spread(t67 + s1 * t73, logf_s1, logf_s2))
-    t75 = t62 * t17 + t60 * t16 + s2 * t71 + s1 * t69
-    t76 = t75 + t54 * ((-t5 * t72 + t70 * t7) * t22)
+    t75 = t62 * t19 + t60 * t17 + s2 * t68 + s1 * t71
+    t76 = t75 + t54 * ((t72 * t5 - t8 * t69) * t22)
     t77 = np.where(t14, np.mean(_spread(t76, logf_s1, logf_s2)), np.nan)
-    t78 = -t62 * t18 - t60 * t20 + s1 * t68 + s2 * t67 + t54 * t73
+    t78 = -t62 * t20 - t60 * t16 + s1 * t70 + s2 * t67 + t54 * t73
     t79 = np.where(t14, np.mean(_spread(t78, logf_s1, logf_s2)), np.nan)
     t80 = s1 * s2
     t81 = t80 * t22
-    t82 = t81 * t7
-    t83 = t81 * t5
+    t82 = t81 * t5
+    t83 = t81 * t8
     t84 = t80 * t30
     t85 = q2 * t82
     t86 = q2 * t83
     t87 = -q1 * t82 - s1
-    t88 = -q1 * t83 + s2
-    t89 = (t85 * t6 + t86 * t4 + t87 * t5 + t88 * t7) * t39
-    t90 = t84 * t7 - t85 * t15 + t89 * t7
-    t91 = -t84 * t5 - t86 * t15 - t89 * t5
-    t92 = t81 * t19
-    t93 = -t84 * t4 + t92 - t87 * t15 - t89 * t4
-    t94 = s1 * t23 + dscore_s2 * t83 + t17 + q1 * t90 + q2 * t93
+    t88 = s2 - q1 * t83
+    t89 = (t85 * t4 + t86 * t7 + t87 * t8 + t88 * t5) * t39
+    t90 = t84 * t5 - t85 * t15 + t89 * t5
+    t91 = -t84 * t8 - t86 * t15 - t89 * t8
+    t92 = t81 * t18
+    t93 = t84 * t4 - t92 - t88 * t15 + t89 * t4
+    t94 = t24 - dscore_s1 * t82 - t17 + q2 * t93 + q1 * t91
     t95 = t81 * t21
-    t96 = t84 * t6 - t95 - t88 * t15 + t89 * t6
-    t97 = t24 - dscore_s1 * t82 - t16 + q2 * t96 + q1 * t91
-    t98 = -t82 * t16 - t83 * t17 + s2 * t90 + s1 * t91
-    t99 = t98 + t54 * ((-t5 * t94 + t97 * t7) * t22)
-    t100 = t82 * t20 + t83 * t18 + s1 * t96 + s2 * t93
-    t101 = t100 + t54 * ((-t97 * t4 + t6 * t94) * t22)
+    t96 = t95 - t84 * t7 - t87 * t15 - t89 * t7
+    t97 = s1 * t23 + dscore_s2 * t83 + t19 + q1 * t90 + q2 * t96
+    t98 = -t82 * t17 - t83 * t19 + s2 * t90 + s1 * t91
+    t99 = t98 + t54 * ((t94 * t5 - t8 * t97) * t22)
+    t100 = t82 * t16 + t83 * t20 + s1 * t93 + s2 * t96
+    t101 = t100 + t54 * ((t4 * t97 - t94 * t7) * t22)
     t102 = np.where(t14, np.mean(_spread(t101, logf_s1, logf_s2)), np.nan)
-    t103 = t81 * t6
-    t104 = t81 * t4
+    t103 = t81 * t4
+    t104 = t81 * t7
     t105 = t80 * t57
     t106 = q1 * t103
     t107 = q1 * t104
     t108 = -q2 * t103 - s2
-    t109 = -q2 * t104 + s1
-    t110 = (t106 * t7 + t107 * t5 + t108 * t4 + t109 * t6) * t39
-    t111 = t105 * t6 - t106 * t15 + t110 * t6
-    t112 = -t105 * t4 - t107 * t15 - t110 * t4
-    t113 = q1 * (-t105 * t5 + t95 - t108 * t15 - t110 * t5)
-    t114 = q1 * (t105 * t7 - t92 - t109 * t15 + t110 * t7)
-    t115 = -(t28 + dscore_s1 * t104 + t20 + q2 * t111 + t113) * t4
-    t116 = t115 + t6 * (t26 - dscore_s2 * t103 - t18 + t114 + q2 * t112)
-    t117 = -t103 * t18 - t104 * t20 + s1 * t111 + s2 * t112
+    t109 = s1 - q2 * t104
+    t110 = (t106 * t5 + t107 * t8 + t108 * t7 + t109 * t4) * t39
+    t111 = t105 * t4 - t106 * t15 + t110 * t4
+    t112 = -t105 * t7 - t107 * t15 - t110 * t7
+    t113 = q1 * (t105 * t5 - t95 - t109 * t15 + t110 * t5)
+    t114 = q1 * (t92 - t105 * t8 - t108 * t15 - t110 * t8)
+    t115 = t4 * (t26 - dscore_s2 * t103 - t20 + t113 + q2 * t112)
+    t116 = t115 - (t28 + dscore_s1 * t104 + t16 + q2 * t111 + t114) * t7
+    t117 = -t103 * t20 - t104 * t16 + s1 * t111 + s2 * t112
     t118 = np.mean(_spread(t117 + t54 * (t116 * t22), logf_s1, logf_s2))
     return (
         np.where(t14 | (t13 < 0), t13, np.nan),
         (
-            np.where(t14, np.mean(_spread(-t16 + t24, *_samples)), np.nan),
-            np.where(t14, np.mean(_spread(-t18 + t26, *_samples)), np.nan),
+            np.where(t14, np.mean(_spread(t24 - t17, *_samples)), np.nan),
+            np.where(t14, np.mean(_spread(t26 - t20, *_samples)), np.nan),
             np.where(t14, t27, np.nan), np.where(t14, t29, np.nan),
         ),
         (
@@ -427,36 +427,33 @@ def sample_loglik_and_gradient(
     One sample gives the sum of its sources' log-densities, less
     log(abs(jacobian())). The densities of s1, s2 are left out.
     """
-    t0 = q1 * s1
-    t1 = -l1 - t0
-    t2 = q2 * s2
-    t3 = -l2 - t2
-    t4 = q1 * s2
-    t5 = 1 - t4
-    t6 = q2 * s1
-    t7 = 1 - t6
-    t8 = -t1 * t3 + t5 * t7
-    t9 = -np.log(np.absolute(t8))
-    t10 = t9 == t9
-    t11 = 1 / t8
-    t12 = t11 * t3
-    t13 = -t2 - l2
-    t14 = t11 * t7
-    t15 = t11 * t1
-    t16 = q1 * t14 - q2 * t15
-    t17 = t11 * t5
-    t18 = q2 * t17 - q1 * t12
-    t19 = -t6 + 1
-    t20 = -t0 - l1
-    t21 = -t4 + 1
-    t22 = -t13 * t20 + t21 * t19
-    t23 = s2 * ((-t13 * t16 + t18 * t19) / t22)
-    t24 = (-t18 * t20 + t21 * t16) / t22
+    t0 = 1 - q1 * s2
+    t1 = 1 - q2 * s1
+    t2 = t0 * t1
+    t3 = q1 * s1
+    t4 = -l1 - t3
+    t5 = q2 * s2
+    t6 = -l2 - t5
+    t7 = t2 - t4 * t6
+    t8 = -np.log(np.absolute(t7))
+    t9 = t8 == t8
+    t10 = 1 / t7
+    t11 = t10 * t0
+    t12 = t10 * t6
+    t13 = q2 * t11 - q1 * t12
+    t14 = -t5 - l2
+    t15 = t10 * t1
+    t16 = t10 * t4
+    t17 = q1 * t15 - q2 * t16
+    t18 = -t3 - l1
+    t19 = t2 - t14 * t18
+    t20 = s2 * ((t13 * t1 - t14 * t17) / t19)
+    t21 = (t0 * t17 - t13 * t18) / t19
     return (
-        t9,
+        t8,
         (
-            np.where(t10, -t12 + t23, np.nan), np.where(t10, -t15 + t24 * s1, np.nan),
-            np.where(t10, s2 * t14 - s1 * t12 + t23 * s1, np.nan),
-            np.where(t10, s1 * t17 - s2 * t15 + t24 * s2 * s1, np.nan),
+            np.where(t9, t20 - t12, np.nan), np.where(t9, t21 * s1 - t16, np.nan),
+            np.where(t9, s2 * t15 - s1 * t12 + t20 * s1, np.nan),
+            np.where(t9, s1 * t11 - s2 * t16 + t21 * s2 * s1, np.nan),
         ),
     )

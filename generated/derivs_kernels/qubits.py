@@ -73,14 +73,14 @@ def dJ_dDelta(r_1: Values, r_2: Values, Delta_I: Values, v: Values) -> Values:
 def dDelta_dv(r_1: Values, r_2: Values, Delta_I: Values, v: Values) -> Values:
     """total(Delta_I, v)"""
     t0 = 2 * v
-    t1 = (1 - r_2) * (1 + r_2)
-    t2 = (1 - r_1) * (1 + r_1)
+    t1 = (1 - r_1) * (1 + r_1)
+    t2 = (1 - r_2) * (1 + r_2)
     t3 = np.sqrt((1 - v) * (1 + v))
-    t4 = np.sqrt(np.where((t2 >= 0) & (t1 >= 0), t2 * t1, np.nan))
+    t4 = np.sqrt(np.where((t1 >= 0) & (t2 >= 0), t1 * t2, np.nan))
     t5 = 2 * (r_1 * r_2 * t4)
     t6 = t3 * t5
-    t7 = np.sin(Delta_I) * (-0.5 * (v * t0 / t3) * t5 + t6)
-    t8 = (-t0 * (r_1**2 * t1) + t0 * (t2 * r_2**2) - t7) / t6
+    t7 = np.sin(Delta_I) * (t6 - 0.5 * (v * t0 / t3) * t5)
+    t8 = (t0 * (t1 * r_2**2) - t0 * (r_1**2 * t2) - t7) / t6
     return 1 / v * (1 / np.cos(Delta_I) * t8)
 
 
@@ -187,7 +187,7 @@ def mixing_jacobian(r_1: Values, r_2: Values, Delta_I: Values, v: Values) -> Val
         (_spread(t1, Delta_I, v), _spread(t3, Delta_I, v), t4),
         (_spread(-t6, Delta_I, v), _spread(-t8, Delta_I, v), t4),
         (
-            t9 * t6 - t10 * t1 - t17, -t9 * t3 + t10 * t8 - t19,
+            t9 * t6 - t10 * t1 - t17, t10 * t8 - t9 * t3 - t19,
             -t11 * v * (t18 * t14 * np.cos(Delta_I)),
         ),
     )
@@ -199,14 +199,14 @@ def source_rates(r_1: Values, r_2: Values, Delta_I: Values, v: Values) -> Values
     _all = (r_1, r_2, Delta_I, v)
     t0 = _spread(0, *_all)
     t1 = 2 * v
-    t2 = (1 - r_2) * (1 + r_2)
-    t3 = (1 - r_1) * (1 + r_1)
+    t2 = (1 - r_1) * (1 + r_1)
+    t3 = (1 - r_2) * (1 + r_2)
     t4 = np.sqrt((1 - v) * (1 + v))
-    t5 = np.sqrt(np.where((t3 >= 0) & (t2 >= 0), t3 * t2, np.nan))
+    t5 = np.sqrt(np.where((t2 >= 0) & (t3 >= 0), t2 * t3, np.nan))
     t6 = 2 * (r_1 * r_2 * t5)
     t7 = t4 * t6
-    t8 = np.sin(Delta_I) * (-0.5 * (v * t1 / t4) * t6 + t7)
-    t9 = (-t1 * (r_1**2 * t2) + t1 * (t3 * r_2**2) - t8) / t7
+    t8 = np.sin(Delta_I) * (t7 - 0.5 * (v * t1 / t4) * t6)
+    t9 = (t1 * (t2 * r_2**2) - t1 * (r_1**2 * t3) - t8) / t7
     return (
         (t0,),
         (t0,),
@@ -306,7 +306,7 @@ def loglik_and_gradient(
     t34 = t22 / t33 - score_Delta_I * (1 / np.sqrt(t33))
     t35 = np.mean(_spread(t34 * t21, logf_Delta_I)) * (1 / t10 / t9)
     t36 = t13 * t34
-    t37 = -t35 * v / (2 * t12) + np.mean(_spread(t19 * t36, logf_Delta_I))
+    t37 = np.mean(_spread(t19 * t36, logf_Delta_I)) - t35 * v / (2 * t12)
     t38 = 0.5 / t9 + np.mean(_spread(t20 * t36, logf_Delta_I)) - t37
     return (
         np.where(t32 | (t31 < 0), t31, np.nan),
@@ -381,32 +381,32 @@ def loglik_and_hessian(
     t47 = 2 * t11
     t48 = np.mean(_spread(t18 * t46, logf_Delta_I, dscore_Delta_I))
     t49 = t45 + np.mean(_spread(t19 * t46, logf_Delta_I, dscore_Delta_I))
-    t50 = t49 - (-t44 * v / t47 + t48)
+    t50 = t49 - (t48 - t44 * v / t47)
     t51 = 2 * v
     t52 = t51 / t47
     t53 = (t52 * v - t11) * t41
-    t54 = -t51 * (t45 / t8) + (-2 * (0.5 * (t41 / t8**2)) - t44) / t47
+    t54 = (-2 * (0.5 * (t41 / t8**2)) - t44) / t47 - t51 * (t45 / t8)
     t55 = (-(t54 - t53 * (t43 / t8)) - t53 / t8 * (t42 / t9)) * t51
     t56 = t51 * t51
     t57 = t12 * t18
     t58 = score_Delta_I * t37
     t59 = 1 / (2 * t35)
     t60 = t38 * t37
-    t61 = -dscore_Delta_I * (t57 * t36 * t36) + 2 * (t57 * t38)
+    t61 = 2 * (t57 * t38) - dscore_Delta_I * (t57 * t36 * t36)
     t62 = t61 - (t57 * t58 * t59 - t57 * t39 * t60) * t39
     t63 = t12 * t62
     t64 = t56 * np.mean(_spread(t19 * t63, logf_Delta_I))
-    t65 = -t43 * t11 + 1 / t8 / t11
+    t65 = 1 / t8 / t11 - t43 * t11
     t66 = t51 * t65
     t67 = np.mean(_spread(t18 * t40 + t62 * t20, logf_Delta_I))
     t68 = t56 * np.mean(_spread(t18 * t63, logf_Delta_I)) - t64
     t69 = t12 * t19
-    t70 = -dscore_Delta_I * (t69 * t36 * t36) + 2 * (t69 * t38)
+    t70 = 2 * (t69 * t38) - dscore_Delta_I * (t69 * t36 * t36)
     t71 = t70 - (t69 * t58 * t59 - t69 * t39 * t60) * t39
     t72 = t56 * (t12 * np.mean(_spread(t19 * t71, logf_Delta_I)))
     t73 = np.mean(_spread(t19 * t40 + t71 * t20, logf_Delta_I))
     t74 = t65 * t51
-    t75 = -dscore_Delta_I * (t20 * t36 * t36) + 2 * (t20 * t38)
+    t75 = 2 * (t20 * t38) - dscore_Delta_I * (t20 * t36 * t36)
     t76 = (t75 - (t20 * t58 * t59 - t20 * t39 * t60) * t39) * t20
     t77 = t68 - t66 * t67 - t64 + t72 + t66 * t73 - t74 * t67 + t74 * t73
     t78 = t77 + t65 * t65 * np.mean(_spread(t76, logf_Delta_I))
@@ -444,17 +444,17 @@ def sample_loglik_and_gradient(
     t13 = np.cos(Delta_I)
     t14 = t11 + t12 + np.log(np.absolute(v)) + np.log(np.absolute(t13))
     t15 = -(t14 + np.log(2))
-    t16 = 1 / v
-    t17 = 2 * v
+    t16 = 2 * v
+    t17 = 1 / v
     t18 = np.sin(Delta_I)
     t19 = np.sqrt(t9)
     t20 = np.sqrt(np.where((t5 >= 0) & (t2 >= 0), t5 * t2, np.nan))
     t21 = t3 * r_2 * t20
     t22 = t19 * t21
-    t23 = t16 * (t18 / (t13 * t13) * (1 / t22))
+    t23 = t17 * (t18 / (t13 * t13) * (1 / t22))
     t24 = t23 * t18
     t25 = -t23 * (t5 * t4) - (t24 * v * t21 / (2 * t19) - t23 * (t0 * t2))
-    t26 = -t16 + 0.5 / t9 * t17 - (t24 * t22 + t25 * t17)
+    t26 = 0.5 / t9 * t16 - t17 - (t24 * t22 + t25 * t16)
     return (
         t15,
         (np.where(t15 == t15, t26, np.nan),),

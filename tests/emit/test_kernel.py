@@ -39,6 +39,8 @@ def both(formula):
             "sqrt(sin(x + a))*sqrt(sin(x + a + 0.1))",
             [np.nan, np.nan, (np.sin(7) * np.sin(7.1)) ** 0.5],
         ),
+        ("1/(exp(x) + a^2 + exp(x) + 1 + 1)", 1 / (2 * np.exp(X) + 11)),
+        ("partial((x - 2.5)^(a/2) + a*x, x) - partial((x - 2.5)^(a/2), x)", [np.nan, np.nan, 3]),
         ("exp(log(x - a))", [np.nan, np.nan, 1.0]),
     ],
 )

@@ -87,18 +87,18 @@ def test_logistic_gradient_where_every_predictor_is_zero():
 
 
 def test_many_parameters():
-    design = DRAW.normal(size=(5000, 20))
-    columns = {f"x{j}": design[:, j] for j in range(20)} | {"y": DRAW.normal(size=5000)}
+    design = DRAW.normal(size=(4200, 40))
+    columns = {f"x{j}": design[:, j] for j in range(40)} | {"y": DRAW.normal(size=4200)}
     model = derivs.Model(
         data=dict.fromkeys(columns, "real"),
-        parameters={f"b{j}": "real" for j in range(20)} | {"s": POSITIVE},
-        define={"z": " + ".join(f"b{j}*x{j}" for j in range(20))},
+        parameters={f"b{j}": "real" for j in range(40)} | {"s": POSITIVE},
+        define={"z": " + ".join(f"b{j}*x{j}" for j in range(40))},
         loglik="-log(1 + ((y - z)/s)^2) - log(pi*s)",
     )
     assert pieces(model).hessian_factors
     assert_consistent(
         derivs.likelihood(model, columns),
-        np.linspace(-0.3, 0.5, 21),
+        np.linspace(-0.3, 0.5, 41),
         lambda theta: stats.cauchy.logpdf(columns["y"], design @ theta[:-1], theta[-1]).mean(),
     )
 

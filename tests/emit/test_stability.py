@@ -53,7 +53,11 @@ GROUPS = {
     "logistic": (LOGISTIC, TAILS),
     "normal": (NORMAL, [x for x in TAILS if abs(x) < 200]),
     "far": (
-        ["x - 2*log(1 + exp(x))", "exp(-x - exp(-x))", "log(erfc(x))"],
+        [
+            *("x - 2*log(1 + exp(x))", "exp(-x - exp(-x))", "log(erfc(x))", "log(sinh(abs(x)))"),
+            *("log(1 + 2^x)", "log(b + exp(x))", "x - log(exp(x) + exp(y) + exp(2*y))"),
+            *("(exp(2*x) - 1)/(exp(2*x) + 1)", "exp(x)/(exp(x) + exp(-x))"),
+        ],
         [x for x in TAILS if 0.5 < abs(x) < 200],
     ),
     "left": (["log(1 - exp(x))", "log(exp(-x) - 1)"], [x for x in TAILS if x < 0]),
