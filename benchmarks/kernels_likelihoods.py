@@ -27,7 +27,7 @@ POSITIVE = {"s", "s1", "s2", "r", "k", "nu", "f", "d"}
 
 
 def regression(loglik, data, extra, prepared, terms):
-    """`terms(m, eta, *prepared, *extra)` gives the value, and its derivatives by eta and the extras."""
+    """`terms(m, eta, *prepared, *extra)` gives the value and its slopes by eta and the extras."""
 
     def whole(m, x1, x2, x3, *rest):
         columns, (b0, b1, b2, b3, *others) = rest[: len(prepared)], rest[len(prepared) :]

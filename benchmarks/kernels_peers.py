@@ -163,7 +163,7 @@ def finished(arrays, outputs, summed):
 
 
 def with_jax(function, columns, theta):
-    """`function(columns, theta)`, compiled, with the data and the parameters already on the device."""
+    """`function(columns, theta)`, compiled, with its arguments already on the device."""
     compiled, inputs = jax.jit(function), jax.device_put((columns, theta))
     return lambda: compiled(*inputs).block_until_ready()
 

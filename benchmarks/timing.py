@@ -10,7 +10,7 @@ def race(runners: Mapping[str, Callable[[], object]], seconds: float = 1.0) -> d
     """The best time of one call of each runner, in seconds.
 
     The runners take turns for about `seconds` in all, and for three rounds at least, so that a
-    busy spell of the machine hits them alike. A first call of each, which may compile, is not timed.
+    busy spell of the machine hits them alike. A first call, which may compile, is not timed.
     """
     for run in runners.values():
         run()
@@ -18,7 +18,7 @@ def race(runners: Mapping[str, Callable[[], object]], seconds: float = 1.0) -> d
     rounds, end = 1, time.perf_counter() + seconds
     while rounds < 3 or time.perf_counter() < end:
         for name, run in runners.items():
-            # Several short batches a turn: the first ones pay for the last runner's cache and threads.
+            # Several short batches a turn: the first ones pay for what the last runner left.
             calls = max(1, int(BURST / 20 / best[name]))
             turn = time.perf_counter() + BURST
             while time.perf_counter() < turn:

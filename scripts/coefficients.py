@@ -13,7 +13,7 @@ import mpmath as mp
 
 DIGITS = 50
 OUTPUT = Path(__file__).parents[1] / "derivs" / "native" / "coefficients.py"
-HEADER = '''"""Polynomial coefficients, lowest degree first. Written by scripts/coefficients.py: do not edit."""
+HEADER = '''"""Coefficients, lowest degree first. Written by scripts/coefficients.py."""
 '''
 
 
@@ -40,18 +40,53 @@ def approximations() -> list[Approximation]:
     atanh, root = after_linear_term(mp.atanh), mp.findroot(mp.digamma, 1.46)
     # The intervals are a little wider than the reductions need, to allow for their rounding.
     rows = [
-        ("EXP", "(exp(r) - 1 - r) / r²", lambda r: (mp.expm1(r) - r) / r**2, -0.3466, 0.3467, 1e-16),
+        (
+            "EXP",
+            "(exp(r) - 1 - r) / r²",
+            lambda r: (mp.expm1(r) - r) / r**2,
+            -0.3466,
+            0.3467,
+            1e-16,
+        ),
         ("LOG", "2 (atanh(s) - s) / s³, in s²", lambda z: 2 * atanh(z), 0, 0.02944, 1e-15),
-        ("POW", "2 (atanh(s) - s - s³/3) / s⁵, in s²", lambda z: (6 * atanh(z) - 2) / (3 * z), 0, 0.02944, 2e-17),
+        (
+            "POW",
+            "2 (atanh(s) - s - s³/3) / s⁵, in s²",
+            lambda z: (6 * atanh(z) - 2) / (3 * z),
+            0,
+            0.02944,
+            2e-17,
+        ),
         ("SIN", "(sin(r) - r) / r³, in r²", after_linear_term(mp.sin), 0, 0.617, 3e-17),
-        ("COS", "(cos(r) - 1) / r², in r²", lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, 0, 0.617, 1e-17),
+        (
+            "COS",
+            "(cos(r) - 1) / r², in r²",
+            lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
+            0,
+            0.617,
+            1e-17,
+        ),
         ("ASIN", "(asin(x) - x) / x³, in x²", after_linear_term(mp.asin), 0, 0.25, 5e-17),
         ("ATAN", "(atan(x) - x) / x³, in x²", after_linear_term(mp.atan), 0, 0.1716, 1e-16),
-        ("ERF", "erf(x) / x - 1, in x²", lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, 0, 1, 2e-17),
+        (
+            "ERF",
+            "erf(x) / x - 1, in x²",
+            lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
+            0,
+            1,
+            2e-17,
+        ),
         ("ERFCX", "(x + 4) erfcx(x), in (x - 4) / (x + 4)", scaled_erfcx, -1, 1, 3e-17),
         ("LOGGAMMA", "log Γ(2 + z) / z", lambda z: mp.loggamma(2 + z) / z, -0.5, 0.5001, 2e-17),
-        ("DIGAMMA", "ψ(x₀ + z) / z, where ψ(x₀) = 0", lambda z: mp.digamma(root + z) / z, -0.0626, 0.0625, 1e-16),
-    ]  # fmt: skip
+        (
+            "DIGAMMA",
+            "ψ(x₀ + z) / z, where ψ(x₀) = 0",
+            lambda z: mp.digamma(root + z) / z,
+            -0.0626,
+            0.0625,
+            1e-16,
+        ),
+    ]
     return [Approximation(*row) for row in rows]
 
 
@@ -62,10 +97,14 @@ def coefficients(wanted: Approximation) -> list[float]:
     for count in range(3, 40):
         points = [middle + half * mp.cospi(mp.mpf(k + 0.5) / count) for k in range(count)]
         fitted = interpolate(points, [wanted.function(x) for x in points])
-        errors = (abs(mp.polyval(fitted[::-1], x) - y) for x, y in zip(checks, values, strict=True))
+        errors = (abs(evaluate(fitted, x) - y) for x, y in zip(checks, values, strict=True))
         if all(error < wanted.tolerance for error in errors):
             return [float(c) for c in fitted]
     raise ArithmeticError(f"no polynomial meets the tolerance of {wanted.name}")
+
+
+def evaluate(polynomial: list[mp.mpf], x: mp.mpf) -> mp.mpf:
+    return mp.fsum(c * x**k for k, c in enumerate(polynomial))
 
 
 def interpolate(points: list[mp.mpf], values: list[mp.mpf]) -> list[mp.mpf]:
@@ -100,12 +139,20 @@ def source() -> str:
         bernoulli = [float(mp.bernoulli(2 * k)) for k in range(1, 13)]
         tables += [
             ("BERNOULLI", "B₂, B₄, ...", bernoulli),
-            ("LN2", "log 2, in pieces; the first times an exponent is exact", pieces(mp.log(2), 40, 53)),
+            (
+                "LN2",
+                "log 2, in pieces; the first times an exponent is exact",
+                pieces(mp.log(2), 40, 53),
+            ),
             ("HALF_PI", "π/2, in pieces", pieces(mp.pi / 2, 53, 53, 53)),
-            ("HALF_PI_SHORT", "π/2, in pieces that stay exact times 2²⁰", pieces(mp.pi / 2, 33, 33, 33, 53)),
+            (
+                "HALF_PI_SHORT",
+                "π/2, in pieces that stay exact times 2²⁰",
+                pieces(mp.pi / 2, 33, 33, 33, 53),
+            ),
             ("TWO_THIRDS", "2/3, in pieces", pieces(mp.mpf(2) / 3, 53, 53)),
             ("DIGAMMA_ROOT", "x₀, in pieces", pieces(mp.findroot(mp.digamma, 1.46), 53, 53)),
-        ]  # fmt: skip
+        ]
     return HEADER + "".join(
         f"\n# {meaning}\n{name} = (\n" + "".join(f"    {c!r},\n" for c in table) + ")\n"
         for name, meaning, table in tables

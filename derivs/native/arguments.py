@@ -8,6 +8,8 @@ import numpy as np
 
 from derivs.errors import InputError, did_you_mean
 
+_REAL = "Pass a number or an array of numbers."
+
 
 def in_order(
     names: Sequence[str], values: Sequence[Any], named: Mapping[str, Any]
@@ -30,7 +32,7 @@ def real_array(name: str, value: Any) -> np.ndarray:
     """An array of real numbers of any type. Only what NumPy holds as objects is copied."""
     try:
         if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
-            value = value.astype(float).filled(np.nan)
+            value = np.ma.filled(value.astype(float), np.nan)
         array = np.asarray(value)
         if array.dtype.kind == "O":
             # Unlike `astype`, this refuses None and text.
@@ -44,31 +46,19 @@ def real_array(name: str, value: Any) -> np.ndarray:
     return array
 
 
-_REAL = "Pass a number or an array of numbers."
-
-
 def flatten(names: Sequence[str], values: Sequence[Any]) -> tuple[list[Any], tuple[int, ...]]:
     """Each value as a float or as a vector over the broadcast shape, and that shape."""
-    arrays = [
-        v if type(v) is float else real_array(n, v) for n, v in zip(names, values, strict=True)
-    ]
-    shapes = {
-        name: a.shape
-        for name, a in zip(names, arrays, strict=True)
-        if type(a) is not float and a.ndim
-    }
-    distinct = set(shapes.values()) or {()}
+    given = {name: real_array(name, value) for name, value in zip(names, values, strict=True)}
+    shapes = {array.shape for array in given.values() if array.ndim} or {()}
     try:
-        shape = distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*distinct)
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     except ValueError:
-        listing = ", ".join(f"`{name}` is {shape}" for name, shape in shapes.items())
+        listing = ", ".join(f"`{name}` is {a.shape}" for name, a in given.items() if a.ndim)
         raise InputError(
             f"the shapes do not broadcast: {listing}", "Give arrays of one shape, or scalars."
         ) from None
-    flat = [
-        (a if a.shape == shape else np.broadcast_to(a, shape)).reshape(-1)
-        if name in shapes
-        else float(a)
-        for name, a in zip(names, arrays, strict=True)
-    ]
-    return flat, shape
+
+    def flat(array: np.ndarray) -> np.ndarray:
+        return (array if array.shape == shape else np.broadcast_to(array, shape)).reshape(-1)
+
+    return [flat(array) if array.ndim else float(array) for array in given.values()], shape

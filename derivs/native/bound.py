@@ -38,7 +38,7 @@ LOAD = 8
 class Bound:
     """Call it with a vector of the arguments that `data` does not give, for one of the outputs."""
 
-    # As in `Kernel`, each instance has its own. None refers back to it, so its data go when it does.
+    # As in `Kernel`, each instance has its own. It makes no cycle, so the data are freed at once.
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __call__: Callable[[Any], np.ndarray]
 
@@ -162,7 +162,7 @@ def _worth_keeping(
         return sum(map(cost, nodes)) + LOAD * columns, columns
 
     dear = [n for n in edge if sum(cost(part) for part in postorder(n) if part in varying) > LOAD]
-    options = [([], work([])[0])]
+    options: list[tuple[list[Node], int]] = [([], work([])[0])]
     for kept in (dear, edge):
         instructions, columns = work(kept)
         if _fits(columns, size):

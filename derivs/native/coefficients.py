@@ -1,4 +1,4 @@
-"""Polynomial coefficients, lowest degree first. Written by scripts/coefficients.py: do not edit."""
+"""Coefficients, lowest degree first. Written by scripts/coefficients.py."""
 
 # (exp(r) - 1 - r) / r², from -0.3466 to 0.3467
 EXP = (

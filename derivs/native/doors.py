@@ -149,8 +149,8 @@ class Writer:
             f.store(self.api("PyEval_SaveThread"), state)
         for step, compiled in zip(self.plan.steps, self.steps, strict=True):
             if isinstance(step, Sweep):
-                table = f.allocate("double*", len(step.reads) + len(step.writes))
-                for k, column in enumerate([*step.reads, *step.writes]):
+                table = f.allocate("double*", len(step.columns))
+                for k, column in enumerate(step.columns):
                     f.store(columns[column], table, k)
                 totals = f.offset(self.slots, self.plan.slots[step.sums[0]] if step.sums else 0)
                 f.call(compiled, table, self.slots, count, totals)

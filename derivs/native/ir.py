@@ -1,7 +1,7 @@
 """A small writer of LLVM text: modules, functions, loops and branches.
 
 An operand is a string with its type, such as `i64 %7`. Text is written directly, which is several
-times quicker than building llvmlite's objects. Pointers are typed, as every LLVM since 15 reads them.
+times quicker than building llvmlite's objects. Pointers are typed, which LLVM 15 requires.
 """
 
 import ctypes
@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from itertools import count
 
 from derivs.native.targets import Target
-
 
 ZERO, ONE = "i64 0", "i64 1"
 

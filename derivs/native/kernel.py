@@ -41,7 +41,8 @@ class Kernel:
 
     def _start(self) -> None:
         self._programs: dict[frozenset[str], program.Program] = {}
-        self.__call__ = self._general
+        # `inspect.signature` reads the second, since it cannot see into a slot.
+        self.__call__ = self.__wrapped__ = self._general
 
     def _general(self, /, *values: Any, **named: Any) -> Any:
         """Any call that no door takes. A pattern of arguments gets a door only by passing here."""
@@ -63,7 +64,11 @@ class Kernel:
         return Bound(self._root, self.names, data, self._machine)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_programs"}
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if key not in ("_programs", "__wrapped__")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -125,7 +125,7 @@ def _padded(
 ) -> None:
     """Run on copies of the last `count` samples, with the very last repeated to fill a vector."""
     function, size = lanes.function, integer(len(lanes))
-    reads, every = len(step.reads), len(step.reads) + len(step.writes)
+    reads, every = len(step.reads), len(step.columns)
     copies, room = (
         function.allocate("double*", every),
         function.allocate("double", every * len(lanes)),
@@ -170,7 +170,7 @@ def _write_block(
     function = module.define(name, "void", "double**", "double*", "i64", "i64", "double*", hot=True)
     columns, slots, start, stop, fresh = function.args
     lanes = Lanes(function, module.target.width, registers)
-    pointers = [function.load(columns, k) for k in range(len(step.reads) + len(step.writes))]
+    pointers = [function.load(columns, k) for k in range(len(step.columns))]
     sources = dict(zip(step.reads, pointers, strict=False))
     accumulators = [
         _ACCUMULATORS[node.op](lanes, function.offset(fresh, k * len(lanes)))

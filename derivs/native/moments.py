@@ -39,7 +39,7 @@ def is_quadratic(root: Node, columns: Collection[str]) -> bool:
 
 
 def stand_ins(columns: dict[str, np.ndarray], size: int) -> dict[str, np.ndarray] | None:
-    """Columns of 2k samples with the moments of these k, unless that would not pay or lose digits."""
+    """2k samples with the moments of these k columns, if that pays and loses no digits."""
     k = len(columns)
     if not 0 < 100 * k <= size <= MOST_WORK / k**2:
         return None

@@ -1,9 +1,10 @@
-"""A graph compiled for one pattern of scalars and arrays, and run on arrays of any size and type."""
+"""A graph compiled for one pattern of scalars and arrays, and run on any real arrays."""
 
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -42,13 +43,15 @@ def write(
 
 @dataclass(frozen=True)
 class Machine:
-    """The name of a target and a number of threads. Either may be left to the machine that runs."""
+    """The name of a target and a number of threads. None leaves the choice to the machine."""
 
     target: str | None = None
     threads: int | None = None
 
     def __post_init__(self) -> None:
-        if self.threads is not None and not (isinstance(self.threads, int) and self.threads > 0):
+        if self.threads is not None and not (
+            isinstance(self.threads, Integral) and self.threads > 0
+        ):
             raise InputError(
                 f"`threads` is {self.threads!r}", "Give a whole number from 1, or None."
             )
@@ -93,10 +96,10 @@ class Program:
                 columns[node] = value
         for step, compiled in zip(plan.steps, self._steps, strict=True):
             if isinstance(step, Sweep):
-                used = [columns[key] for key in [*step.reads, *step.writes]]
+                used = [columns[key] for key in step.columns]
                 totals = self._sweep(step, compiled, used, slots, count)
                 first = plan.slots[step.sums[0]] if step.sums else 0
-                slots[first : first + len(totals)] = totals
+                slots[first : first + len(totals)] = [*totals]
             else:
                 compiled(slots)
         return [

@@ -39,9 +39,13 @@ class Sweep:
     # Indices of outputs.
     writes: list[int]
 
+    @property
+    def columns(self) -> list[Node | int]:
+        return [*self.reads, *self.writes]
+
     @cached_property
     def cost(self) -> int:
-        return sum(map(cost, self.nodes)) + len(self.sums) + 4 * len(self.reads + self.writes)
+        return sum(map(cost, self.nodes)) + len(self.sums) + 4 * len(self.columns)
 
     @property
     def piece(self) -> int:

@@ -122,7 +122,7 @@ def _give_way(f: Function) -> None:
 
 
 def _write_work(module: Module) -> Function:
-    """Each thread starts at its own place, so that it meets the samples that its core has cached."""
+    """Each thread starts at its own place, to meet the samples that its core has cached."""
     f = module.define("work", "void", "i64*", "i64")
     job, thread = f.args
     sweep, columns, slots, count, parts, sums, pieces, threads = (
@@ -165,15 +165,15 @@ def _write_share(module: Module, work: Function) -> None:
 
     one, parts, sums = Lanes(f), f.cast(f.args[_PARTS], "double*", "inttoptr"), f.args[_SUMS]
     errors = f.allocate("double", 1)
-    with f.loop(ZERO, sums) as k:
+    with f.loop(ZERO, sums) as i:
         one.store(0.0, errors)
         with f.loop(ONE, f.args[_PIECES]) as piece:
-            part = one.load(f.offset(parts, k), f.binary("mul", piece, sums))
-            total, error = exact_sum(one.load(parts, k), part)
-            one.store(total, parts, k)
+            part = one.load(f.offset(parts, i), f.binary("mul", piece, sums))
+            total, error = exact_sum(one.load(parts, i), part)
+            one.store(total, parts, i)
             one.store(one.load(errors) + error, errors)
-        total = one.load(parts, k)
-        one.store(where(total.is_finite(), total + one.load(errors), total), f.args[-1], k)
+        total = one.load(parts, i)
+        one.store(where(total.is_finite(), total + one.load(errors), total), f.args[-1], i)
 
 
 def _write_wait(module: Module) -> Function:
@@ -211,7 +211,7 @@ def _write_serve(module: Module, work: Function) -> None:
 
 
 def _write_visit(module: Module, work: Function) -> Function:
-    """Work on the posted job, and say whether to stay awake. It is safe to read only from inside."""
+    """Work on the posted job; say whether to stay awake. The job lasts while one is inside."""
     f = module.define("visit", "i1", "i64")
     helper, stay = f.args[0], f.allocate("i1", 1)
     f.store("i1 1", stay)

@@ -1,6 +1,7 @@
 """Kernels have NumPy's manners, on every way in: the door, one piece, and many pieces."""
 
 import gc
+import inspect
 import multiprocessing
 import os
 import pickle
@@ -111,6 +112,7 @@ def test_names_and_positions_mix():
     kernel = Kernel(FORMULA, "xyv")
     assert kernel(v=3.0, x=1.0, y=2.0) == kernel(1.0, v=3, y=2) == kernel(1.0, 2.0, 3.0)
     assert Kernel(symbol("self"), ["self"])(self=2.0) == 2
+    assert inspect.signature(kernel).bind(1.0, y=2.0, v=3.0)
 
 
 @pytest.mark.parametrize(
