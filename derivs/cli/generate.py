@@ -32,6 +32,8 @@ def generate(
 
     out = out or Path("generated", "" if models else "derivs_kernels")
     files = folder.sources([load(model) for model in models or bundled_names()], target)
+    if not models and target == "numpy":
+        files |= folder.package(out)
     orphans = folder.orphans(files, out, target)
     if check:
         stale = folder.stale(files, out)
@@ -46,6 +48,5 @@ def generate(
     written = folder.write(files, out)
     for name in files:
         typer.echo(f"{'wrote' if out / name in written else 'unchanged:'} {out / name}")
-    # A file of a model that was not named may be another run's. No bundled model goes unnamed.
-    for path in orphans if not models and out.name == "derivs_kernels" else []:
-        typer.echo(f"orphaned: {path} (no bundled model makes it; delete it)")
+    for path in [] if models else orphans:
+        typer.echo(f"orphaned: {path} (no bundled model makes it)")

@@ -13,6 +13,7 @@ from derivs.errors import InputError, at, did_you_mean
 from derivs.files import refuse_to_overwrite, write_atomically
 from derivs.model.model import Model
 
+_PACKAGE = "__init__.py"
 # Each target's files for one model, and the endings of their names.
 _TARGETS: dict[str, tuple[Callable[[Library], dict[str, str]], tuple[str, ...]]] = {
     "numpy": (lambda one: {f"{module_name(one.name)}.py": python_module(one)}, (".py",)),
@@ -44,6 +45,15 @@ def sources(models: Sequence[Model], target: str = "numpy") -> dict[str, str]:
     return files
 
 
+def package(folder: Path) -> dict[str, str]:
+    """The file that makes the folder a package, unless it has one of its own."""
+    if (path := folder / _PACKAGE).exists() and not is_generated(path):
+        return {}
+    return {
+        _PACKAGE: f'# {MARK}\n"""The bundled models as NumPy functions, a module for each."""\n'
+    }
+
+
 def is_generated(path: Path) -> bool:
     return path.is_file() and MARK in _text(path).partition("\n")[0]
 
@@ -63,7 +73,11 @@ def orphans(files: Mapping[str, str], folder: Path, target: str) -> list[Path]:
         return max(endings, default=(0, ""))[1]
 
     found = sorted(folder.iterdir()) if folder.is_dir() else []
-    return [p for p in found if p.name not in files and target_of(p) == target and is_generated(p)]
+    return [
+        p
+        for p in found
+        if p.name not in (*files, _PACKAGE) and target_of(p) == target and is_generated(p)
+    ]
 
 
 def write(files: Mapping[str, str], folder: Path) -> list[Path]:

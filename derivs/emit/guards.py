@@ -18,6 +18,7 @@ from derivs.formula.graph import (
     Node,
     all_of,
     build,
+    contains,
     is_integer,
     names,
     postorder,
@@ -55,7 +56,7 @@ class Guards:
                     # log1p(u) and log(1 + u) then ask for the same.
                     below_zero = low.op == "number" and low.value < 0
                     found.append(-low + high >= 0 if below_zero else low <= high)
-            elif part is FALSE:
+            elif part is FALSE or (part.op in ("or", "not") and not contains(part, "eq", "ne")):
                 found.append(part)
         return found
 

@@ -10,11 +10,10 @@ import builtins
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
-from weakref import WeakKeyDictionary, proxy
 
 import numpy as np
 
@@ -238,13 +237,11 @@ def _recorded(op: str, *args: Any) -> Tracer:
 
 
 _BUILTINS = vars(builtins) | {"__import__": _import}
-_PIECES: WeakKeyDictionary[Model, Pieces] = WeakKeyDictionary()
 
 
+@lru_cache(maxsize=32)
 def pieces(model: Model) -> Pieces:
-    if model not in _PIECES:
-        _PIECES[model] = Pieces(proxy(model))
-    return _PIECES[model]
+    return Pieces(model)
 
 
 def _trace(function: Callable[..., Any], renamed: dict[str, str]) -> Traced:

@@ -17,7 +17,7 @@ from derivs.formula.graph import ZERO, plain, postorder
 from derivs.model.file import ModelLike, load
 from derivs.model.model import Model
 from derivs.native.arguments import in_order
-from derivs.native.bound import parameter_vector
+from derivs.native.bound import MEMORY, parameter_vector
 from derivs.native.kernel import Kernel
 
 _BLOCK = 4096  # rows
@@ -36,6 +36,9 @@ def likelihood(
     with at(model.place):
         _refuse_unknowns(model)
     columns = read_columns(data, [*model.observations, *model.data]).columns
+    if sum(column.nbytes for column in columns.values()) <= MEMORY:
+        # Kernels are bound when first needed, by when the caller may have reused its arrays.
+        columns = {name: column.copy() for name, column in columns.items()}
     return Likelihood(model, columns, cpu, threads)
 
 

@@ -165,6 +165,13 @@ def test_qubit_likelihood_keeps_two_arrays_and_runs_in_c(tmp_path):
     assert results == pytest.approx([value, *gradient], rel=1e-10)
 
 
+def test_keeps_the_data_that_it_was_given():
+    x = X.copy()
+    likelihood = derivs.likelihood(plain_model("a*x"), DATA | {"x": x})
+    x[:] = 0
+    assert likelihood(THETA)[1][0] == pytest.approx(X.mean())
+
+
 def test_takes_names_and_pickles():
     likelihood = derivs.likelihood(plain_model("-(x - a)^2/s"), DATA)
     value = likelihood(THETA)[0]

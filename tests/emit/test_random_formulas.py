@@ -1,7 +1,6 @@
 """Random formulas and their derivatives, on every target, against ball arithmetic and SymPy."""
 
 import math
-import os
 from functools import cache
 
 import numpy as np
@@ -36,7 +35,7 @@ def with_truth(texts):
 def random_case():
     drawn = []
 
-    @settings(max_examples=int(os.environ.get("N", 40)))
+    @settings(max_examples=40)
     @given(formulas(functions=(*SMOOTH, *PARTIAL, *KINKED, "cosh", "Phi", "log", "exp")))
     def collect(formula):
         drawn.append(to_text(formula))
@@ -97,7 +96,7 @@ def test_agrees_with_lambdify(formula):
         assert got == pytest.approx(sympy.lambdify([x, y], slope)(*COLUMNS.values()), abs=1e-10)
 
 
-@settings(max_examples=int(os.environ.get("N", 25)))
+@settings(max_examples=25)
 @given(st.lists(formulas(names=("x", "y", "a", "b"), max_leaves=7), min_size=3, max_size=3))
 def test_random_likelihoods(parts):
     """Sums are regrouped far more freely than other formulas."""
