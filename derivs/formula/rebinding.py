@@ -50,7 +50,7 @@ class _View:
         return self.__rebind(found)
 
     # `super()` and `isinstance` look here.
-    __class__ = property(lambda self: type(self.__thing))  # type: ignore[assignment]
+    __class__ = property(lambda self: type(self.__thing))
 
 
 class _Aware:
