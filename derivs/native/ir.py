@@ -138,6 +138,14 @@ class Function:
         address = self._retyped(self.offset(pointer, index), type_of(value))
         self.do(f"store {value}, {address}, align 1")
 
+    def prefetch(self, pointer: str, index: int) -> None:
+        """Ask for the cache line of an element. The address need not be valid."""
+        self.module.declarations["prefetch"] = (
+            "declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)"
+        )
+        address = self.cast(self.offset(pointer, index), "i8*")
+        self.do(f"call void @llvm.prefetch.p0i8({address}, i32 0, i32 3, i32 1)")
+
     def _retyped(self, pointer: str, kind: str) -> str:
         return self.cast(pointer, f"{kind}*")
 

@@ -20,7 +20,10 @@ from derivs.native.vectors import Lanes, Vector, exact_sum, fma, split, where
 
 # Turns of the loop in a block.
 TURNS = 64
-LONGEST_BLOCK = 400
+# Instructions between branches.
+LONGEST_RUN = 400
+# A CPU follows about so many columns by itself. Of more, we ask for samples so far ahead.
+STREAMS, AHEAD = 16, 32
 # The factors 1 + t of a block, for t below this size, have a product near 1.
 SMALL = 1 / (TURNS * FACTORS)
 
@@ -31,7 +34,7 @@ class Values:
     def __init__(self, lanes: Lanes, plan: Schedule, slots: str, called: set[str]) -> None:
         self.lanes, self.plan, self.slots, self.called = lanes, plan, slots, called
         self.computed: dict[Node, Any] = {}
-        self._next_break = LONGEST_BLOCK
+        self._next_break = LONGEST_RUN
 
     def __getitem__(self, node: Node) -> Any:
         if node in self.computed:
@@ -42,10 +45,10 @@ class Values:
     def compute(self, node: Node) -> Any:
         function = self.lanes.function
         if len(function.lines) > self._next_break:
-            # LLVM's time grows as the square of a block's length. This branch is never taken.
+            # LLVM's time grows as the square of a run's length. This branch is never taken.
             with function.when(function.test("eq", self.slots, "double* null"), rare=True):
                 function.do("ret void")
-            self._next_break = len(function.lines) + LONGEST_BLOCK
+            self._next_break = len(function.lines) + LONGEST_RUN
         args = [self[a] for a in node.args if node.op not in operations.CONSTANTS]
         self.computed[node] = operations.apply(node, args, self.lanes, self.called)
         return self.computed[node]
@@ -186,6 +189,8 @@ def _write_block(
         for node in step.nodes:
             if node in sources:
                 values.computed[node] = lanes.load(sources[node], i)
+                for line in range(0, len(lanes) if len(sources) > STREAMS else 0, 8):
+                    function.prefetch(function.offset(sources[node], i), AHEAD + line)
             else:
                 values.compute(node)
             for accumulator in takers.pop(node, ()):

@@ -245,6 +245,11 @@ def test_a_large_graph_calls_its_functions_and_takes_several_sweeps():
     close(found, expected)
 
 
+def test_many_columns_are_read_rightly():
+    columns, names = uniform(40, 1003), [f"x{k}" for k in range(40)]
+    close(Kernel(add_all(map(symbol, names)), names)(*columns), columns.sum(axis=0))
+
+
 @pytest.mark.parametrize("name", TARGETS)
 def test_code_compiles_for_every_target_with_its_own_registers(name):
     target = TARGETS[name]
