@@ -194,7 +194,12 @@ def _explained(
     case = Case(model, subject, formula, witness, seconds)
     # Of an identity, the other side is worth offering only if it is plainly simpler.
     is_news = _asks(model, subject) or len(_text(case.truth)) < 0.7 * len(_text(subject))
-    if is_news and not case.differ(subject, case.truth):
+    if not case.exists_throughout(subject):
+        note = f"{case.brief(subject)} is undefined on a part of the domain; `assume` can narrow it"
+        verdict = replace(verdict, notes=(*verdict.notes, note))
+        is_news = is_news and case.differ(formula, case.truth)
+        yield verdict
+    if is_news:
         verdict = _corrected(verdict, model, (subject, case.truth)[::step], in_latex)
         yield verdict
     if repair := diagnose(case):

@@ -36,6 +36,8 @@ _MAX_LENGTH = 60
 
 def narrower_domain(case: Case) -> Iterator[Repair]:
     outcomes = case.agreements(case.subject, case.formula)
+    # The counterexample fails, even if it lies on a seam where the balls cannot tell.
+    outcomes[-1:] = map(bool, outcomes[-1:])
     telling = [outcome is not None for outcome in outcomes]
     holds = [bool(outcome) for outcome in compress(outcomes, telling)]
     if not any(holds):
@@ -60,11 +62,10 @@ def _cured(case: Case) -> tuple[Node, Node] | None:
     """The commonest cures: an absolute value round a factor, and the limit at a seam."""
     parts = [case.formula, *(part for _, part in factors(case.formula))]
     cures = [substitute(case.formula, {part: absolute(part)}) for part in parts]
-    cures = [formula for formula in cures if case.agree(case.subject, formula)]
     if contains(case.truth, "undefined"):
         cures.append(rewrite(case.truth, lambda node: _with_limit(case, node)))
     for formula in cures:
-        if case.proves(case.subject, formula):
+        if case.agree(case.subject, formula) and case.proves(case.subject, formula):
             return case.subject, formula
     return None
 

@@ -25,7 +25,6 @@ from derivs.formula.graph import (
     Node,
     multiply_all,
     number,
-    plain,
     rewrite,
     symbol,
 )
@@ -77,6 +76,9 @@ class Screen:
 
     def differ(self, a: Node, b: Node) -> bool:
         return False in self._compare(a, b)
+
+    def exists_throughout(self, node: Node) -> bool:
+        return all(self.value(node, i) is not Missing.UNDEFINED for i in range(len(self.points)))
 
     def agreements(self, a: Node, b: Node) -> list[bool | None]:
         """For each point; None where neither is defined, or the balls cannot tell."""
@@ -139,7 +141,7 @@ class Screen:
         if node not in self._templates:
             self._templates[node] = None
             with suppress(InputError):
-                formula = rewrite(plain(self.model.comparable(node)), _as_equal_samples)
+                formula = rewrite(self.model.comparable(node), _as_equal_samples)
                 self._templates[node] = Instance(self.model.domain).formula(formula)
         return self._templates[node]
 

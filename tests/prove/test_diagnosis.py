@@ -72,6 +72,13 @@ def test_the_mistake_is_named_and_the_right_formula_offered(model, claim, kind, 
     assert "nan" not in verdict.correction
 
 
+def test_a_derivative_of_what_does_not_exist_needs_a_narrower_domain_not_another_formula():
+    verdict = derivs.check(PLAIN, "partial(log(x), x) = 1/x")
+    assert verdict.diagnosis.message == "It is true only where x > 0"
+    assert "`assume`" in verdict.message
+    assert not verdict.correction
+
+
 def test_an_unrelated_formula_gets_no_diagnosis_but_the_right_formula():
     verdict = derivs.check(PLAIN, "slope = atan(x*k) + sqrt(y + p)")
     assert (verdict.status, verdict.diagnosis) == ("refuted", None)
