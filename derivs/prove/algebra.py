@@ -15,24 +15,46 @@ from typing import Any
 
 from derivs.formula.balls import ORDERINGS
 from derivs.formula.domain import Domain
-from derivs.formula.functions import unfold
-from derivs.formula.graph import COMPARISONS, PI, Node, build, call
+from derivs.formula.functions import sign, unfold
+from derivs.formula.graph import (
+    COMPARISONS,
+    ONE,
+    PI,
+    ZERO,
+    Node,
+    build,
+    call,
+    contains,
+    plain,
+    rewrite,
+)
 from derivs.prove import powers, seams, special, sums, trigonometry
+from derivs.prove.conditions import comparison
 from derivs.prove.instances import COUNT
-from derivs.prove.positivity import NONNEGATIVE, NONZERO, NULL, POSITIVE, Signs
+from derivs.prove.positivity import NONNEGATIVE, NONZERO, NULL, POSITIVE, Signs, signs_of, times
 from derivs.prove.region import Region
-from derivs.prove.ring import Choices, Generator, Poly, Ratio, Ring
+from derivs.prove.ring import Choices, Generator, Poly, Ratio, Ring, fraction
 from derivs.prove.signals import Empty, Split, Stuck, Undefined, check_time
 from derivs.prove.signs import SignOracle
 from derivs.prove.thinness import rarely_zero
 
+_SHORT = 8
 _KEPT = ("abs", "asinh", "atan2", "erfc")
 
 
 @lru_cache(maxsize=256)
 def primitives(root: Node) -> Node:
     """The formula in the operations that the algebra knows."""
-    return unfold(root, _KEPT)
+    return unfold(rewrite(root, _without_sign), _KEPT)
+
+
+def _without_sign(node: Node) -> Node:
+    """The slope of log|u| is written sign(u) u'/|u|. As u'/u it needs no split."""
+    if node.op != "div" or node.args[1].op != "abs":
+        return node
+    above, [u] = node.args[0], node.args[1].args
+    first, rest = above.args if above.op == "mul" else (above, ONE)
+    return rest / u if first is sign(u) else node
 
 
 class Algebra:
@@ -40,7 +62,7 @@ class Algebra:
         self, domain: Domain, choices: Choices, thin: bool = False, depth: int = 0
     ) -> None:
         self.depth = depth
-        self.ring = Ring(choices)
+        self.ring = Ring(choices, len(domain.intervals))
         self.region = Region(self.ring, domain)
         self.signs = SignOracle(self)
         # Whether the case has measure zero.
@@ -177,7 +199,7 @@ class Algebra:
     def find(self, kind: str, *args: Ratio, detail: Any = None) -> Generator | None:
         """The generator with these arguments, however they are written."""
         # Roots and logarithms are of single factors, and meet their hidden relations elsewhere.
-        deep = kind not in ("root", "log")
+        deep = kind not in ("root", "log", "name")
         for g in self.ring.of_kind(kind):
             pairs = zip(g.args, args, strict=True)
             if (detail is None or g.detail == detail) and all(
@@ -189,6 +211,15 @@ class Algebra:
     def generator(self, op: str, *args: Ratio) -> Ratio:
         g = self.find(op, *args) or self.ring.adjoin(op, build(op, *(a.node for a in args)), *args)
         return self.ring.ratio(g.poly)
+
+    def condition(self, poly: Poly, signs: Signs) -> Node:
+        """That the polynomial has one of the signs; a long one is given as the user wrote it."""
+        for node, value in self.values.items() if len(poly) > _SHORT else ():
+            if value is not None and len(value.num) == len(poly) and value.den.is_one():
+                scale = value.num.leading_coefficient() / poly.leading_coefficient()
+                if value.num == poly * scale and not contains(written := plain(node), "step"):
+                    return comparison(written, ZERO, times(signs, signs_of(scale)))
+        return self.region.condition(poly, signs)
 
     def is_per_sample(self, g: Generator) -> bool:
         if g.kind == "variable":
@@ -206,6 +237,8 @@ class Algebra:
                 return (node.args[1 if self.truth(node.args[0]) else 2],)
             case "derivative":
                 return (node.args[1],)
+            case "log" if node.args[0].op == "abs":
+                return node.args[0].args
             case "atan2":
                 return (seams.spelled_out(node),)
         return node.args
@@ -215,6 +248,8 @@ class Algebra:
             return args[0]
         if node.op == "derivative":
             return seams.derivative(self, node)
+        if node.op == "log" and node.args[0].op == "abs":
+            return powers.log_size(self, self._nonzero(args[0]))
         # The path of a derivative repeats its function, with `x + step` for `x`.
         key = (node.op, node.value, *args)
         if key not in self._results:
@@ -242,7 +277,7 @@ class Algebra:
             case "neg", (a,):
                 return -a
             case "mul", (a, b):
-                return a * b
+                return self._named(a) * self._named(b)
             case "div", (a, b):
                 return a / self._nonzero(b)
             case "pow", (a, b):
@@ -305,6 +340,18 @@ class Algebra:
                 if self.signs.of_poly(gap.den) == POSITIVE:
                     self.region.add(gap.num, NONNEGATIVE if included else POSITIVE, False)
         return x
+
+    def _named(self, value: Ratio) -> Ratio:
+        """In a coarse attempt, a short sum of variables is one generator in a product."""
+        ring = self.ring
+        if not ring.choices.coarse or not 1 < len(value.num) <= 100 or not value.den.is_one():
+            return value
+        if any(g.kind != "variable" for g in ring.used(value.num)):
+            return value
+        lead = fraction(value.num.leading_coefficient())
+        unit = value / lead
+        g = self.find("name", unit) or ring.adjoin("name", unit.node, unit)
+        return ring.ratio(g.poly) * lead
 
     def _require(self, value: Ratio, signs: Signs) -> Ratio:
         if not self.signs.test(value, signs):

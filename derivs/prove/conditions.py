@@ -7,7 +7,7 @@ from derivs.formula.balls import ORDERINGS
 from derivs.formula.graph import COMPARISONS, TRUE, Node, build, postorder
 from derivs.prove.positivity import ANY, NEGATIVE, Signs, times
 
-_MOST_CONDITIONS, _LARGEST = 16, 200
+_MOST_CONDITIONS, _LARGEST = 16, 100
 
 
 def comparison(left: Node, right: Node, signs: Signs) -> Node:
@@ -33,7 +33,8 @@ def tidy(conditions: list[Node], impossible: Callable[[list[Node]], bool]) -> tu
                 clause.remove(option)
     for clause in sorted(clauses, key=lambda clause: -len(postorder(*clause))):
         others = [_any_of(other) for other in clauses if other is not clause]
-        if impossible([*map(_opposite, clause), *others]):
+        # The proof has already tried to rule out a lone comparison.
+        if len(clause + others) > 1 and impossible([*map(_opposite, clause), *others]):
             clauses = [other for other in clauses if other is not clause]
     return tuple(map(_any_of, clauses))
 

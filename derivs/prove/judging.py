@@ -1,9 +1,10 @@
 """The test of one point: two plain formulas and an exact point in, certified findings out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
+from typing import TypeVar
 
 from flint import arb
 
@@ -19,7 +20,9 @@ from derivs.prove.signals import Empty, Split, Stuck, Undefined
 # A coordinate is a fraction or a constant formula, such as pi/2.
 Exact = Mapping[str, Fraction | Node]
 
-_NEARBY = Fraction(1, 2**70)
+T = TypeVar("T")
+
+_NEARBY, _MODERATE = Fraction(1, 2**70), 10**12
 _FAILURES = (Empty, Split, Stuck, LimitError)
 
 
@@ -68,6 +71,10 @@ class Judge:
             gap = gap if isinstance(cancelled, Missing) or not sign_of(cancelled) else cancelled
         return Judgement(Finding.DIFFERENT if sign_of(gap) else Finding.CLOSE, left, right, gap)
 
+    def _exactly(self, domain: Domain, work: Callable[[Algebra], T]) -> T:
+        choices = Choices(self.deadline)
+        return with_restarts(lambda: work(Algebra(domain, choices)))
+
     def _is_inside(self, point: Exact) -> bool:
         if holds(self.domain.condition, point, 512):
             return True
@@ -76,7 +83,7 @@ class Judge:
             return False
         try:
             condition = _at(self.domain.condition, point)
-            return with_restarts(lambda c: Algebra(Domain(), c).truth(condition), self.deadline)
+            return self._exactly(Domain(), lambda algebra: algebra.truth(condition))
         except (*_FAILURES, Undefined):
             return False
 
@@ -84,11 +91,17 @@ class Judge:
         value = evaluate(side, point, precision)
         if value is Missing.UNKNOWN:
             value = evaluate(side, point, 8 * precision if precision < 1000 else precision)
-        return self._by_algebra(side, point, precision) if value is Missing.UNKNOWN else value
+        # At an extreme point the balls have merely overflowed, and the algebra would be slow.
+        moderate = all(
+            isinstance(x, Node) or (abs(x) < 1000 and x.denominator < _MODERATE)
+            for x in point.values()
+        )
+        if value is Missing.UNKNOWN and moderate:
+            return self._by_algebra(side, point, precision)
+        return value
 
     def _by_algebra(self, side: Node, point: Exact, precision: int) -> arb | Missing:
-        def simplified(choices: Choices) -> Node:
-            algebra = Algebra(Domain(), choices)
+        def simplified(algebra: Algebra) -> Node:
             result = _at(side, point)
             if contains(result, "float"):
                 # Floats stay as balls, so only the derivatives without them are worked out.
@@ -104,7 +117,7 @@ class Judge:
             return result
 
         try:
-            return evaluate(with_restarts(simplified, self.deadline), {}, max(precision, 512))
+            return evaluate(self._exactly(Domain(), simplified), {}, max(precision, 512))
         except Undefined:
             return Missing.UNKNOWN if contains(side, "float") else Missing.UNDEFINED
         except _FAILURES:
@@ -119,13 +132,12 @@ class Judge:
         # Balls cannot tell that the denominator sqrt(x^2) + x is zero all around x = -1.
         box = {name: Interval(_node(x) - _NEARBY, _node(x) + _NEARBY) for name, x in point.items()}
 
-        def value(choices: Choices) -> None:
-            algebra = Algebra(Domain(box), choices)
+        def value(algebra: Algebra) -> None:
             with algebra.tentatively():
                 algebra.evaluate(side)
 
         try:
-            with_restarts(value, self.deadline)
+            self._exactly(Domain(box), value)
         except Undefined:
             return True
         except _FAILURES:

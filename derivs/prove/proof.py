@@ -17,6 +17,7 @@ from derivs.formula.functions import sqrt
 from derivs.formula.graph import SUMS, Node, contains, postorder, substitute, symbol
 from derivs.prove import sums
 from derivs.prove.algebra import Algebra, primitives
+from derivs.prove.instances import COUNT
 from derivs.prove.positivity import ANY, NULL, Signs
 from derivs.prove.ring import TOO_LARGE, Choices, Poly, Ratio
 from derivs.prove.signals import Empty, Restart, Split, Stuck, Undefined, check_time
@@ -66,23 +67,26 @@ class Problem:
 
 def prove(left: Node, right: Node, domain: Domain, deadline: float | None = None) -> Outcome:
     """Raises `Unproved` if the algebra does not show the sides equal."""
-    linear = [sums.term_by_term(side, domain.per_sample) for side in (left, right)]
-    if not any(contains(side, *SUMS) for side in (left, right)):
+    sides = (left, right)
+    if any(node.op in SUMS for node in postorder(*sides)):
+        sides = sums.term_by_term(left, right, domain.per_sample) or sides
+    if not any(node.op in SUMS and node is not COUNT for node in postorder(*sides)):
         domain = replace(domain, per_sample=frozenset())
-    elif linear[0] is not None and linear[1] is not None:
-        left, right, domain = linear[0], linear[1], replace(domain, per_sample=frozenset())
-    problem = Problem(primitives(left), primitives(right), domain)
-    try:
-        return with_restarts(lambda choices: _Cases(choices).solve(problem, False), deadline)
-    except Stuck as stuck:
-        raise Unproved(str(stuck)) from None
+    problem = Problem(primitives(sides[0]), primitives(sides[1]), domain)
+    choices = Choices(deadline, coarse=None)
+    while True:
+        try:
+            return with_restarts(lambda: _Cases(choices).solve(problem, thin=False))
+        except (Stuck, Unproved) as failure:
+            if not choices.coarse:
+                raise failure if isinstance(failure, Unproved) else Unproved(str(failure)) from None
+            choices.coarse = False
 
 
-def with_restarts(work: Callable[[Choices], T], deadline: float | None) -> T:
-    choices = Choices(deadline)
+def with_restarts(work: Callable[[], T]) -> T:
     for _ in range(_MOST_RESTARTS):
         try:
-            return work(choices)
+            return work()
         except Restart:
             continue
         except (LimitError, RecursionError):
@@ -122,7 +126,7 @@ class _Cases:
             outcome, pending = _compare(problem, algebra), None
         except Split as split:
             outcome, pending = [], split
-        aside = [algebra.region.condition(poly, ANY - NULL) for poly in algebra.set_aside]
+        aside = [algebra.condition(poly, ANY - NULL) for poly in algebra.set_aside]
         if pending:
             outcome = self._split(problem, algebra, pending, in_assumptions=False)
         return outcome if isinstance(outcome, Void) else list(dict.fromkeys(aside + outcome))
@@ -231,12 +235,12 @@ def _merged(algebra: Algebra, poly: Poly, outcomes: dict[Signs, Outcome]) -> Out
     bad = [signs for signs, outcome in outcomes.items() if outcome is Void.UNDEFINED]
     if not good:
         return Void.UNDEFINED if bad else Void.EMPTY
-    region, inside = algebra.region, frozenset().union(*good)
-    conditions = [region.condition(poly, inside)] if bad else []
+    inside = frozenset().union(*good)
+    conditions = [algebra.condition(poly, inside)] if bad else []
     for condition in dict.fromkeys(c for outcome in good.values() for c in outcome):
         # A condition met off a boundary is stated for the boundary too, unless that is all of it.
         others = [s for s, outcome in good.items() if condition not in outcome]
         if others and others != [NULL]:
-            condition = region.condition(poly, frozenset().union(*others)) | condition
+            condition = algebra.condition(poly, frozenset().union(*others)) | condition
         conditions.append(condition)
     return conditions

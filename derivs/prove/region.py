@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from derivs.formula.balls import Missing, evaluate, holds, rational, sign_of, to_fraction
 from derivs.formula.domain import Domain, Interval
-from derivs.formula.graph import SUMS, Node, contains, symbol
+from derivs.formula.graph import Node, symbol
 from derivs.formula.points import Coordinates, sample_points
 from derivs.prove.conditions import comparison
 from derivs.prove.instances import Instance
@@ -15,6 +15,7 @@ from derivs.prove.ring import Generator, Poly, Ring, fraction, primitive
 from derivs.prove.spans import Span, span, span_of
 
 _POOL, _GLANCES = 12, 14
+_FREE = ("call", "count", "mean")
 _NEVER_ZERO = ("exp", "erfc", "besselk", "gamma")
 
 
@@ -22,7 +23,6 @@ _NEVER_ZERO = ("exp", "erfc", "besselk", "gamma")
 class Fact:
     poly: Poly
     signs: Signs
-    node: Node
     # False for what follows from the box or the generators, such as erfc(x) < 2.
     is_stated: bool
 
@@ -43,10 +43,21 @@ class Region:
         signs, poly = times(signs, signs_of(poly.leading_coefficient())), primitive(poly)
         key = str(poly)
         self._stated[key] = self.stated(key) & signs
-        self.facts.append(Fact(poly, self._stated[key], self.ring.node(poly), is_stated))
+        self.facts.append(Fact(poly, self._stated[key], is_stated))
         if is_stated:
             self.stated_count += 1
-            self._ranges, self._points, self._searched = {}, None, False
+            self._points, self._searched = None, False
+            if poly.total_degree() == 1:
+                self._ranges = {}
+
+    def ties(self, variable: Generator) -> bool:
+        """Whether some fact says more about the variable than its range does."""
+        polys = (fact.poly for fact in self.facts if fact.is_stated)
+        return any(
+            variable.variables & self.ring.variables(poly)
+            for poly in polys
+            if poly.total_degree() > 1 or not (poly % variable.poly).is_constant()
+        )
 
     def stated(self, key: str) -> Signs:
         return self._stated.get(key, ANY)
@@ -75,13 +86,9 @@ class Region:
         """The variable's interval, narrowed by the facts about it alone."""
         ring, interval = self.ring, self.whole.intervals[name]
         for fact in self.facts:
-            if (
-                not fact.is_stated
-                or fact.poly.total_degree() > 1
-                or contains(fact.node, "call", *SUMS)
-            ):
+            if not fact.is_stated or fact.poly.total_degree() > 1:
                 continue
-            moving = [g for g in ring.used(fact.poly) if g.variables]
+            moving = [g for g in ring.used(fact.poly) if g.variables or g.kind in _FREE]
             if len(moving) != 1 or moving[0].node is not symbol(name):
                 continue
             rest, slope = ring.coefficients(fact.poly, moving[0])

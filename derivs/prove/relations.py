@@ -67,11 +67,11 @@ def atoms(algebra: Algebra, value: Ratio, known: Sequence[Ratio]) -> list[tuple[
     for outer, inner in ring.grouped(
         value.num, [g for g in ring.used(value.num) if g not in below]
     ):
-        part = Ratio(ring, inner, value.den)
+        part = ring.quotient(inner, value.den)
         whole, rest = divmod(part.num, part.den)
         for poly, den in ((whole, ring.unit), (rest, part.den)):
             for multiple, monomial in ring.terms(poly):
-                atom = Ratio(ring, outer * monomial, den)
+                atom = ring.quotient(outer * monomial, den)
                 found += [(multiple * m, a) for m, a in _in_terms_of(algebra, atom, known)]
     return found
 

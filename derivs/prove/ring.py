@@ -22,8 +22,9 @@ Poly: TypeAlias = fmpq_mpoly
 
 # FLINT cannot be interrupted and aborts when memory runs out, so sizes are bounded beforehand.
 _MOST_GENERATORS = 1024
-_MOST_PRODUCTS, _MOST_TERMS, _MOST_BITS, _HIGHEST_DEGREE = 30_000_000, 400_000, 200_000, 20_000
-_FACTOR_TERMS, _FACTOR_DEGREE = 5000, 150
+_MOST_PRODUCTS, _MOST_TERMS, _MOST_BITS, _HIGHEST_DEGREE = 30_000_000, 1_000_000, 200_000, 20_000
+_MANY_PRODUCTS = 20_000
+_FACTOR_TERMS, _FACTOR_DEGREE, _LONG = 5000, 150, 400
 TOO_LARGE = "the algebra grows too large"
 
 
@@ -32,9 +33,11 @@ class Choices:
     """What a proof keeps when it starts again."""
 
     deadline: float | None = None
-    generators: int = 32
+    generators: int = 28
     units: dict[tuple[str, Node], list[Fraction]] = field(default_factory=dict)
 
+    # Whether to name short sums instead of multiplying them out; None until products grow large.
+    coarse: bool | None = False
     # How many more costly attempts at a sign the proof may make.
     attempts: int = 60
 
@@ -69,10 +72,10 @@ class Generator:
 
 
 class Ring:
-    def __init__(self, choices: Choices) -> None:
+    def __init__(self, choices: Choices, variables: int) -> None:
         self.choices = choices
         # Later generators lead, so that the remainder by q^2 - r replaces q^2.
-        self.context = fmpq_mpoly_ctx.get(("g", choices.generators), "lex")
+        self.context = fmpq_mpoly_ctx.get(("g", variables + choices.generators), "lex")
         self.generators: list[Generator] = []
         self.relations: list[Poly] = []
         self._nodes: dict[str, Node] = {}
@@ -86,12 +89,19 @@ class Ring:
     def ratio(self, poly: Poly) -> Ratio:
         return Ratio(self, self.reduce(poly), self.unit)
 
+    def quotient(self, num: Poly, den: Poly) -> Ratio:
+        """In lowest terms. The caller knows that the denominator is nowhere zero."""
+        if den.is_zero():
+            raise Empty
+        scale = den.leading_coefficient()
+        return Ratio(self, *_cancelled(num / scale, den / scale))
+
     def adjoin(self, kind: str, node: Node, *args: Ratio, detail: Any = None) -> Generator:
         index = self.context.nvars() - 1 - len(self.generators)
         if index < 0:
             if self.context.nvars() >= _MOST_GENERATORS:
                 raise Stuck(TOO_LARGE)
-            self.choices.generators = 2 * self.context.nvars()
+            self.choices.generators *= 2
             raise Restart
         poly = self.context.gen(index)
         new = Generator(kind, node, args, detail, index, poly, frozenset(names(node)))
@@ -113,6 +123,9 @@ class Ring:
         work = len(a) * len(b)
         if work > 1000:
             check_time(self.choices.deadline)
+        if work > _MANY_PRODUCTS and self.choices.coarse is None:
+            self.choices.coarse = True
+            raise Restart
         if work > _MOST_PRODUCTS:
             raise Stuck(TOO_LARGE)
         product = a * b
@@ -219,18 +232,18 @@ def primitive(poly: Poly) -> Poly:
     return monic * math.lcm(*(int(c.q) for c in monic.coeffs()))
 
 
+def _cancelled(a: Poly, b: Poly) -> tuple[Poly, Poly]:
+    if a.is_one() or b.is_one() or (common := a.gcd(b)).is_one():
+        return a, b
+    return a / common, b / common
+
+
 class Ratio:
     """A reduced numerator over a monic denominator, which is left unreduced to keep its factors."""
 
     __slots__ = ("den", "num", "ring")
 
     def __init__(self, ring: Ring, num: Poly, den: Poly) -> None:
-        if not den.is_one():
-            if den.is_zero():
-                raise Empty
-            common = num.gcd(den) * den.leading_coefficient()
-            if not common.is_one():
-                num, den = num / common, den / common
         self.ring, self.num, self.den = ring, num, den
 
     @property
@@ -250,7 +263,8 @@ class Ratio:
         return self.ring.node(self.num) / self.ring.node(self.den)
 
     def factors(self) -> tuple[Fraction, list[tuple[Poly, int]]]:
-        (a, above), (b, below) = self.ring.factor(self.num), self.ring.factor(self.den)
+        parts = _cancelled(self.num, self.den) if len(self.num) > _LONG else (self.num, self.den)
+        (a, above), (b, below) = map(self.ring.factor, parts)
         return a / b, [*above, *((f, -power) for f, power in below)]
 
     def _lift(self, other: Ratio | Fraction | int) -> Ratio:
@@ -261,11 +275,13 @@ class Ratio:
         if other.is_zero or self.is_zero:
             return self if other.is_zero else other
         if self.den == other.den:
-            return Ratio(ring, self.num + other.num, self.den)
-        common = self.den.gcd(other.den)
-        a, b = self.den / common, other.den / common
-        num = ring.multiply(self.num, b) + ring.multiply(other.num, a)
-        return Ratio(ring, ring.reduce(num), ring.multiply(self.den, b))
+            num, den = self.num + other.num, self.den
+        else:
+            a, b = _cancelled(self.den, other.den)
+            num = ring.reduce(ring.multiply(self.num, b) + ring.multiply(other.num, a))
+            den = ring.multiply(self.den, b)
+        # A long sum seldom cancels, and finding that out costs more than all else.
+        return Ratio(ring, num, den) if len(num) > _LONG else Ratio(ring, *_cancelled(num, den))
 
     def __neg__(self) -> Ratio:
         return Ratio(self.ring, -self.num, self.den)
@@ -278,10 +294,14 @@ class Ratio:
 
     def __mul__(self, other: Ratio | Fraction | int) -> Ratio:
         ring, other = self.ring, self._lift(other)
+        if self.is_zero or other.is_zero:
+            return ring.zero
         if self.den.is_one() and other.den.is_one():
             return ring.ratio(ring.multiply(self.num, other.num))
-        a, b = Ratio(ring, self.num, other.den), Ratio(ring, other.num, self.den)
-        return Ratio(ring, ring.reduce(ring.multiply(a.num, b.num)), ring.multiply(a.den, b.den))
+        (a, d), (b, c) = _cancelled(self.num, other.den), _cancelled(other.num, self.den)
+        num, den = ring.multiply(a, b), ring.multiply(c, d)
+        reduced = ring.reduce(num)
+        return Ratio(ring, num, den) if reduced == num else Ratio(ring, *_cancelled(reduced, den))
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -290,14 +310,15 @@ class Ratio:
         ring, other = self.ring, self._lift(other)
         if other.is_zero:
             raise Empty
-        result = self * Ratio(ring, other.den, other.num)
+        scale = other.num.leading_coefficient()
+        result = self * Ratio(ring, other.den / scale, other.num / scale)
         # A root that is a factor of the denominator is not zero, so it may move up.
         for g in ring.used(result.den.term_content()):
             if g.kind == "root":
                 power = result.den.term_content().degrees()[g.index]
                 missing = g.poly ** (-power % g.detail)
                 den = result.den / g.poly**power * ring.reduce(g.poly**power * missing)
-                result = Ratio(ring, ring.reduce(result.num * missing), den)
+                result = ring.quotient(ring.reduce(result.num * missing), den)
         return result
 
     def __pow__(self, count: int) -> Ratio:

@@ -132,18 +132,19 @@ class SignOracle:
         if outermost:
             self._effort = self._allowance
         if generator := ring.as_generator(p):
-            yield region.range(generator).signs
             yield self._of_generator(generator)
+            yield region.range(generator).signs
+            if generator.kind == "variable" and not region.ties(generator):
+                return
         elif not ring.variables(p):
             yield self._of_constant(ring.node(p))
         if not generator:
-            ranges = {g: region.range(g) for g in used}
-            yield on_ranges(ring, p, ranges)
+            if used[0].kind in _WAVES and p - used[0].poly in (1, -1):
+                yield from self._of_shifted_wave(p, used[0])
+                return
+            yield on_ranges(ring, p, {g: region.range(g) for g in used})
             if any(g.kind != "variable" for g in used):
                 yield termwise(p, {g: self.of_factor(g.poly) for g in used})
-        if used[0].kind in _WAVES and p - used[0].poly in (1, -1):
-            yield self._of_shifted_wave(p, used[0])
-            return
         if (simpler := same_sign(self.algebra, p)) is not None:
             yield self.of(simpler)
         self._effort -= 1
@@ -173,6 +174,10 @@ class SignOracle:
 
     def _of_generator(self, g: Generator) -> Signs:
         match g.kind:
+            case "exp" | "erfc" | "besselk" | "pi":
+                return POSITIVE
+            case "name":
+                return self.of(g.args[0])
             case "root":
                 return NONNEGATIVE & self.of(g.args[0])
             case "sin" | "cos":
@@ -202,7 +207,9 @@ class SignOracle:
             inner = (low + high) / 2
         else:
             # Only a fact that ties variables together can confine the angle more than the box does.
-            tied = any(f.is_stated and len(names(f.node)) > 1 for f in self.region.facts)
+            tied = any(
+                f.is_stated and len(self.ring.variables(f.poly)) > 1 for f in self.region.facts
+            )
             inner = self.region.typical(turns.node) if tied else None
         if inner is None:
             return ANY
@@ -229,7 +236,7 @@ class SignOracle:
         for node, value in list(values.items()):
             if value is None or not node.args or not (value.num % p).is_zero() or value.is_zero:
                 continue
-            rest = Ratio(self.ring, value.num / p, value.den)
+            rest = self.ring.quotient(value.num / p, value.den)
             if not (rest.num % p).is_zero() and (whole := self._by_shape(node)) != ANY:
                 others = self.of(rest)
                 yield frozenset(s for s in ANY if times(frozenset([s]), others) & whole)
@@ -272,11 +279,14 @@ class SignOracle:
             if (a and b) or n == abs(a) - abs(b)
         )
 
-    def _of_shifted_wave(self, p: Poly, g: Generator) -> Signs:
-        """cos(x) + 1 is 2 cos(x/2)^2, and so on."""
+    def _of_shifted_wave(self, p: Poly, g: Generator) -> Iterator[Signs]:
+        """cos(x) + 1 is 2 cos(x/2)^2, and so on. It is zero only where sin(x) is."""
+        side = POSITIVE if p == g.poly + 1 else NEGATIVE
+        other = self.ring.generators[self.ring.generators.index(g) + (1 if g.kind == "sin" else -1)]
+        yield side | (self.of_factor(other.poly) & NULL)
+        yield side | (NULL if -min(side) in self.of_factor(g.poly) else side)
         angle = g.args[0] - (self.algebra.pi / 2 if g.kind == "sin" else 0)
-        square = raised(self._of_wave("cos" if p == g.poly + 1 else "sin", angle / 2), 2)
-        return square if p == g.poly + 1 else times(square, NEGATIVE)
+        yield side | (self._of_wave("cos" if side == POSITIVE else "sin", angle / 2) & NULL)
 
     def _by_algebra(self, p: Poly, used: list[Generator]) -> Iterator[Signs]:
         if len(p) > 1 and any(g.kind != "variable" for g in used):
@@ -315,7 +325,7 @@ class SignOracle:
             if argument and len(inside) > 1 and all(g in used for g in inside):
                 gaps = [(1 - value, NONNEGATIVE), (1 + value, NONNEGATIVE)]
                 for gap, signs in [(value - 1, self.of(argument))] if node.op == "exp" else gaps:
-                    yield Fact(gap.num, times(signs, self.of_poly(gap.den)), node, is_stated=False)
+                    yield Fact(gap.num, times(signs, self.of_poly(gap.den)), is_stated=False)
 
     def _eliminated(self, p: Poly, linear: Poly, g: Generator) -> tuple[Poly, Poly, Poly]:
         b, a = self.ring.coefficients(linear, g)
@@ -331,8 +341,9 @@ class SignOracle:
 
     def by_bisection(self, node: Node) -> Signs:
         variables = set(names(node))
-        facts = [f for f in self.region.facts if f.is_stated and variables & set(names(f.node))]
-        moving = names(node, *(fact.node for fact in facts))
+        stated = [(self.ring.node(f.poly), f.signs) for f in self.region.facts if f.is_stated]
+        facts = [(fact, signs) for fact, signs in stated if variables & set(names(fact))]
+        moving = names(node, *(fact for fact, _ in facts))
         if not 0 < len(moving) <= 3 or contains(node, "call", "mean", "sum"):
             return signs_in(span(node, self.region.box()))
         found: Signs = frozenset()
@@ -341,7 +352,7 @@ class SignOracle:
             if not boxes or found >= NONZERO:
                 break
             box, depth = boxes.pop(0)
-            if all(signs_in(span(fact.node, box)) & fact.signs for fact in facts):
+            if all(signs_in(span(fact, box)) & signs for fact, signs in facts):
                 signs = signs_in(span(node, box))
                 if len(signs) == 1:
                     found |= signs

@@ -35,8 +35,8 @@ def refuse_loose_samples(root: Node, per_sample: frozenset[str]) -> None:
         )
 
 
-def term_by_term(root: Node, per_sample: frozenset[str]) -> Node | None:
-    """The formula when all samples are alike, if it is linear in its sums."""
+def term_by_term(left: Node, right: Node, per_sample: frozenset[str]) -> tuple[Node, Node] | None:
+    """The sides when all samples are alike, if both are linear in their sums."""
 
     def shape(node: Node, args: list[int]) -> int:
         if node.op == "symbol":
@@ -59,15 +59,17 @@ def term_by_term(root: Node, per_sample: frozenset[str]) -> Node | None:
             return node
         return COUNT * node.args[0] if node.op == "sum" else node.args[0]
 
-    return None if fold(root, shape) == _NONLINEAR else rewrite(root, alike)
+    if _NONLINEAR in (fold(left, shape), fold(right, shape)):
+        return None
+    return rewrite(left, alike), rewrite(right, alike)
 
 
 def mean(algebra: Algebra, term: Ratio) -> Ratio:
     ring = algebra.ring
     own = _own_part(algebra, term.den)
-    shared = Ratio(ring, own, term.den)
+    shared = ring.quotient(own, term.den)
     if not own.is_one():
-        return _by_elimination(algebra, Ratio(ring, term.num, own)) * shared
+        return _by_elimination(algebra, ring.quotient(term.num, own)) * shared
     total = ring.zero
     for monomial, coefficient in _by_sample(algebra, term.num):
         average = ring.one if monomial.is_one() else algebra.generator("mean", ring.ratio(monomial))
@@ -93,7 +95,7 @@ def _by_elimination(algebra: Algebra, term: Ratio) -> Ratio:
     """The mean of a fraction: its whole part's, and its remainder's in terms of earlier ones."""
     ring = algebra.ring
     whole, rest = divmod(term.num, term.den)
-    term = Ratio(ring, rest, term.den)
+    term = ring.quotient(rest, term.den)
     total = mean(algebra, ring.ratio(whole))
     known = [(ring.one, ring.one), *((g.args[0], ring.ratio(g.poly)) for g in ring.of_kind("mean"))]
     common = term.den

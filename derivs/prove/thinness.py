@@ -14,7 +14,7 @@ from derivs.prove.ring import Generator, Poly
 if TYPE_CHECKING:
     from derivs.prove.algebra import Algebra
 
-_ENTIRE = ("variable", "pi", "exp", "sin", "cos", "erfc", "mean")
+_ENTIRE = ("variable", "pi", "exp", "sin", "cos", "erfc", "mean", "name")
 
 
 def rarely_zero(algebra: Algebra, poly: Poly) -> bool:
