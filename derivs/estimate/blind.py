@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import interpolate, linalg, special
 
-from derivs.estimate.ascent import Peak, ascend, diagnose, principal_axes
+from derivs.estimate.ascent import ascend
 from derivs.estimate.densities import LEAST_FREEDOM, Density, learn_density
 from derivs.estimate.descent import descend
-from derivs.estimate.problem import Local, Problem
+from derivs.estimate.peaks import Peak, diagnose, nowhere, principal_axes
+from derivs.estimate.problem import Local, Problem, outer_product
 from derivs.estimate.tables import Array
 from derivs.formula.graph import add_all, build, symbol
 
@@ -59,13 +60,6 @@ class _Blind:
         # An edge is kept soft enough to hold many rows, or no standard error would describe it.
         self.freedom = len(scores) + math.sqrt(problem.rows)
 
-    def is_allowed(self, theta: Array) -> bool:
-        problem = self.problem
-        if not problem.box.holds(theta):
-            return False
-        assumptions = problem.model.domain.assumptions
-        return not (assumptions and problem.programs.breaches(**problem.values(theta))[0])
-
     def learn_and_climb(self, theta: Array) -> tuple[Array, list[_Law]]:
         laws = [self._learn(theta, name) for name in self.learned]
         for _ in range(_ROUNDS):
@@ -84,21 +78,18 @@ class _Blind:
             law, start = earlier, earlier.density
         return replace(law, density=learn_density(law.standard(values), self.freedom, start))
 
-    def joint_information(self, theta: Array, laws: list[_Law]) -> Array:
-        """The outer product of the rows' gradients by θ, and by the densities' parameters."""
-        total: Any = 0.0
+    def _joint_scores(self, theta: Array, laws: list[_Law]) -> Iterator[Array]:
+        """The rows' gradients by θ, then by the densities' parameters."""
         for block in self.problem.blocks(theta):
             pairs = [(law, block[name]) for law, name in zip(laws, self.learned, strict=True)]
             pulls = [law.terms(values)[1] for law, values in pairs]
             own = [law.density.gradients(law.standard(values)).T for law, values in pairs]
-            gradients = np.vstack([*self.scores(*block.values(), *pulls), *own])
-            total += gradients @ gradients.T
-        return total
+            yield np.vstack([*self.scores(*block.values(), *pulls), *own])
 
     def climb(self, theta: Array, laws: list[_Law]) -> tuple[Array, list[_Law], float]:
         """Move θ and the densities together. Also returns the gain."""
         problem, box, size = self.problem, self.problem.box, len(theta)
-        information = self.joint_information(theta, laws)
+        information = outer_product(self._joint_scores(theta, laws))
         origin, slopes = box.free(theta), box.slopes(theta)[0]
         scale = np.sqrt(problem.rows / np.diag(information)[:size]) / slopes
         scale = np.where(box.ends > 0, np.minimum(scale, 1.0), np.nan_to_num(scale, posinf=1.0))
@@ -118,7 +109,7 @@ class _Blind:
 
         def loss(point: Array) -> tuple[float, Array]:
             theta, laws = unpack(point)
-            if not self.is_allowed(theta):
+            if not problem.meets_assumptions(theta):
                 return np.inf, point
             values, value, pulls, own = problem.values(theta), 0.0, [], []
             for law, name in zip(laws, self.learned, strict=True):
@@ -157,7 +148,7 @@ class _Adjusted:
         self.hessian = -self.information(origin)
 
     def __call__(self, theta: Array) -> Local | None:
-        if not self.blind.is_allowed(theta):
+        if not self.blind.problem.meets_assumptions(theta):
             return None
         sums: Any = 0.0
         for block in self.blind.problem.blocks(theta):
@@ -172,7 +163,7 @@ class _Adjusted:
             yield self.blind.scores(*block.values(), *pulls) + direct.T
 
     def information(self, theta: Array) -> Array:
-        return np.sum([scores @ scores.T for scores in self.scores(theta)], axis=0)
+        return outer_product(self.scores(theta))
 
     def _densities(self, theta: Array, block: dict) -> tuple[float, list[Array], Array]:
         """The log-density of s − m(s)·δ as one of s; its slopes by s; its gradients by δ."""
@@ -191,7 +182,8 @@ class _Adjusted:
     def unidentified(self) -> list[int]:
         """The parameters whose effect some change of the densities undoes, or all but undoes."""
         efficient, rows = -self.hessian, self.blind.problem.rows
-        reshaping, mingling = (sum(motion[i] for motion in self.motions) for i in (1, 2))
+        reshaping = np.sum([motion.reshaping for motion in self.motions], axis=0)
+        mingling = np.sum([motion.mingling for motion in self.motions], axis=0)
         scale = np.sqrt(np.diag(efficient + reshaping + mingling)) + 1e-150
         tests = (
             efficient - 1e-12 * np.diag(scale**2),
@@ -241,7 +233,7 @@ def _rest(rows: int) -> int:
 def climb_blind(problem: Problem, theta: Array) -> Peak:
     """Sources may leave their declared domain here: a density can have its edge right on it."""
     if not _has_spread(problem, theta):
-        return Peak(theta, -np.inf, problem.evaluate, problem.scores, None, "stalled", [], False)
+        return nowhere(problem, theta)
     # The last climb needs the densities only roughly, so a large table lends them part of its rows.
     sample = problem.sample(25_000 + problem.rows // 32)
     climbed, laws = _Blind(sample).learn_and_climb(theta)

@@ -39,7 +39,7 @@ _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNOR
 
 def match_columns(labels: Sequence[str], names: Sequence[str] | None) -> dict[str, int]:
     """Where each name is among the labels. Case and spaces count only to tell two apart."""
-    found = {}
+    found: dict[str, int] = {}
     for name in labels if names is None else names:
         places = [i for i, label in enumerate(labels) if label == name] or [
             i
@@ -120,7 +120,7 @@ def _find_header(top: list[str], names: Sequence[str] | None) -> "_Reader":
             (number, delimiter, cells)
             for number, line in enumerate(top, 1)
             for delimiter in _DELIMITERS
-            for _, cells in _records([line], delimiter)
+            for _, cells in _records([line.removeprefix("#")], delimiter)
         ]
     except csv.Error as error:
         raise InputError(f"it is not a table ({error})", "Save it as CSV.") from None
@@ -144,7 +144,7 @@ def _find_header(top: list[str], names: Sequence[str] | None) -> "_Reader":
 
 def _above_numbers(splits: list[tuple[int, str, list[str]]]) -> "_Reader":
     """With no names to look for, the table starts at the first line that is all numbers."""
-    for number, delimiter, cells in splits:
+    for number, delimiter, cells in sorted(splits, key=lambda s: (s[0], -len(s[2]))):
         if all(_is_number(cell) for cell in cells if cell):
             above = [s for s in splits if s[0] < number and s[1] == delimiter]
             labels = [str(i + 1) for i, cell in enumerate(cells) if cell]

@@ -1,10 +1,11 @@
 """Any parameter value in, one that explains every row out, or failing that as many as it can."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from scipy import optimize
 
+from derivs.estimate.ascent import crawl
 from derivs.estimate.problem import Problem
 from derivs.estimate.tables import Array
 
@@ -26,9 +27,9 @@ def enter(
     if covariance is not None:
         values, vectors = np.linalg.eigh(covariance[np.ix_(chosen, chosen)])
         axes[chosen] = vectors * np.sqrt(np.abs(values)) / slopes[chosen, None]
-    best = np.inf, np.zeros(len(chosen))
+    best: tuple[float, Array] = np.inf, np.zeros(len(chosen))
 
-    def cost(step: Array, rank: Callable[[float, float], float]) -> float:
+    def cost(rank: Callable[[float, float], float], step: Array) -> float:
         nonlocal best
         misfit = problem.misfit(box.point(origin + axes @ step))
         if misfit[0] < best[0]:
@@ -43,10 +44,8 @@ def enter(
     start = best[1]
     try:
         for rank, size in zip(ranks[:passes], (1.0, 0.3, 0.1), strict=False):
-            simplex = start + size * np.vstack([0 * start, np.eye(len(start))])
-            options = {"initial_simplex": simplex, "maxfev": 60 + 60 * len(start), "fatol": np.inf}
-            options |= {"xatol": 1e-7 if len(start) == 1 else 1e-4, "adaptive": len(start) > 2}
-            start = optimize.minimize(cost, start, (rank,), "Nelder-Mead", options=options).x
+            precision = 1e-7 if len(start) == 1 else 1e-4
+            start = crawl(partial(cost, rank), start, size, precision, 60 + 60 * len(start))
     except _Explained:
         pass
     return box.point(origin + axes @ best[1]), int(min(best[0], problem.rows))

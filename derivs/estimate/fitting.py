@@ -9,7 +9,7 @@ import numpy as np
 
 from derivs.errors import InputError, at
 from derivs.estimate import wording
-from derivs.estimate.ascent import Peak
+from derivs.estimate.peaks import Peak
 from derivs.estimate.problem import Problem, Programs
 from derivs.estimate.progress import Progress
 from derivs.estimate.result import Fit, FitError
@@ -116,7 +116,6 @@ def _fit(whole: Problem, table: Table, given: dict[str, float], budget: int) -> 
         + ([wording.bounded(problem, best, most_spare(problem))] if rescued else []),
         [named(peak.theta) for peak in ties],
         aside.tolist(),
-        table,
         problem,
         best,
     )

@@ -80,7 +80,7 @@ class Inverter:
 
     def _inside(self, sources: Array) -> np.ndarray:
         box = self._box[:, None]
-        return ((sources >= box.low) & (sources <= box.high)).all(axis=0)
+        return np.all((sources >= box.low) & (sources <= box.high), axis=0)
 
     def _solve_blocks(self, known: dict, earlier: list[Array] | None) -> list[Array]:
         size = len(next(iter(self.columns.values())))

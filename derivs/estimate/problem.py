@@ -158,20 +158,42 @@ class Problem:
         return (np.array(self.programs.scores(**block)) for block in self.blocks(theta))
 
     def evaluate(self, theta: Array) -> Local | None:
-        """The `Surface` of a model with nothing to learn."""
+        """The `Surface` to climb, for a model with nothing to learn."""
+        if not self.programs.has_kinks:
+            return self.exact(theta)
+        if not self._allows(theta):
+            return None
+        # The Hessian misses what happens at a kink; the scores' outer product does not.
+        value, *gradient = self.programs.first_order(**self.values(theta))
+        return _finite(value, np.array(gradient), -outer_product(self.scores(theta)))
+
+    def exact(self, theta: Array) -> Local | None:
+        if not self._allows(theta):
+            return None
+        value, gradient, hessian = self._likelihood.second_order(theta)
+        return _finite(self.rows * value, self.rows * gradient, self.rows * hessian)
+
+    def meets_assumptions(self, theta: Array) -> bool:
+        if not self.box.holds(theta):
+            return False
+        return not (
+            self.model.domain.assumptions and self.programs.breaches(**self.values(theta))[0]
+        )
+
+    def _allows(self, theta: Array) -> bool:
         self.progress.tick()
-        if not self.box.holds(theta) or (self.model.sources and not self.explains(theta)):
-            return None
-        if self.model.domain.assumptions and self.programs.breaches(**self.values(theta))[0]:
-            return None
-        if self.programs.has_kinks:
-            # The Hessian misses what happens at a kink; the scores' outer product does not.
-            value, *gradient = self.programs.first_order(**self.values(theta))
-            local = Local(value, np.array(gradient), -sum(s @ s.T for s in self.scores(theta)))
-        else:
-            local = Local(*(self.rows * part for part in self._likelihood.second_order(theta)))
-        return local if all(np.isfinite(part).all() for part in local) else None
+        return self.explains(theta) if self.model.sources else self.meets_assumptions(theta)
 
     @cached_property
     def _likelihood(self) -> Likelihood:
         return likelihood(self.model, self.columns)
+
+
+def outer_product(blocks: Iterable[Array]) -> Array:
+    """Summed over the rows, from blocks shaped (parameters, rows)."""
+    return np.sum([block @ block.T for block in blocks], axis=0)
+
+
+def _finite(value: float, gradient: Array, hessian: Array) -> Local | None:
+    is_finite = np.isfinite(value + gradient.sum() + hessian.sum())
+    return Local(value, gradient, hessian) if is_finite else None

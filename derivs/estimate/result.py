@@ -1,7 +1,7 @@
 """What a fit hands back: a `Fit`, or a `FitError` that says why there is none."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from statistics import NormalDist
@@ -11,10 +11,13 @@ import numpy as np
 
 from derivs.display import Displayed
 from derivs.errors import DerivsError, InputError, did_you_mean
-from derivs.estimate.ascent import Flaw, Peak, ascend
+from derivs.estimate.ascent import ascend
+from derivs.estimate.peaks import Flaw, Peak
 from derivs.estimate.problem import Problem
-from derivs.estimate.tables import Array, Table
+from derivs.estimate.tables import Array
 from derivs.model.model import Model
+
+_THREE_ERRORS = 0.9973
 
 
 class FitError(DerivsError):
@@ -51,9 +54,8 @@ class Fit(Displayed):
     ties: list[dict[str, float]]
     # The rows left out on request, counted from 0.
     set_aside: list[int]
-    table: Table
-    _problem: Problem = field(repr=False)
-    _peak: Peak = field(repr=False)
+    _problem: Problem
+    _peak: Peak
 
     @property
     def stderr(self) -> dict[str, float]:
@@ -72,10 +74,9 @@ class Fit(Displayed):
     @cached_property
     def sources(self) -> dict[str, Array]:
         """Each source, restored for every row of the data; NaN in the rows set aside."""
-        restored = {}
-        for name, values in self._problem.sources(self._peak.theta).items():
-            restored[name] = np.insert(values, self._gaps, np.nan)
-        return restored
+        restored = self._problem.sources(self._peak.theta)
+        gaps = np.array(self.set_aside, int) - np.arange(len(self.set_aside))
+        return {name: np.insert(values, gaps, np.nan) for name, values in restored.items()}
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
         """Wald intervals, cut off at the ends of each parameter's domain."""
@@ -93,8 +94,8 @@ class Fit(Displayed):
             raise InputError(f"`{name}` is not a parameter", remedy)
         index, peak, box = list(self.params).index(name), self._peak, self._problem.box
         others = [i for i in range(len(self.params)) if i != index]
-        ends = self.params[name] + 3 * self.stderr[name] * np.array([-1, 1])
-        values = np.linspace(*np.clip(ends, box.low[index], box.high[index]), points)
+        low, high = self.intervals(_THREE_ERRORS)[name]
+        values = np.linspace(low, high, points)
         heights = np.full(points, np.nan)
         ridge = self.covariance[index] / self.covariance[index, index]
         above = values >= self.params[name]
@@ -134,7 +135,3 @@ class Fit(Displayed):
 
     def __repr__(self) -> str:
         return self.summary()
-
-    @property
-    def _gaps(self) -> np.ndarray:
-        return np.array(self.set_aside, int) - np.arange(len(self.set_aside))

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from derivs.estimate.ascent import Peak, ascend, climb
+from derivs.estimate.ascent import ascend
 from derivs.estimate.feasibility import centre, enter
+from derivs.estimate.peaks import Peak, climb, nowhere
 from derivs.estimate.problem import Problem
 from derivs.estimate.starts import Starts
 from derivs.estimate.tables import Array
@@ -38,7 +39,7 @@ def follow(problem: Problem, theta: Array) -> Peak:
     if problem.model.sources:
         theta, unexplained = enter(problem, theta)
         if unexplained:
-            return _failure(problem, theta, unexplained)
+            return nowhere(problem, theta, unexplained)
         theta = centre(problem, theta)[0]
     return _refine_from(problem, _fit_densities(problem, theta), None)
 
@@ -132,7 +133,7 @@ def _start_from(
         return _refine_from(problem, starts.improved(theta, loose, tries), None)
     theta, unexplained = enter(problem, theta, passes=1 if programs.learned else 3)
     if unexplained:
-        return _blind(problem, theta) if programs.learned else _failure(problem, theta, unexplained)
+        return _blind(problem, theta) if programs.learned else nowhere(problem, theta, unexplained)
     theta, widths = centre(problem, theta)
     if programs.learned:
         if any((np.abs(theta - other) <= widths / 5).all() for other in climbed):
@@ -150,7 +151,8 @@ def _mirror_images(
     problem: Problem, starts: Starts, peaks: list[Peak], climbed: list[Array]
 ) -> list[Peak]:
     """Climb from the best peak with a sign changed, wherever that might do as well."""
-    best, found = peaks[0], []
+    best = peaks[0]
+    found: list[Peak] = []
     size = len(best.theta)
     for signs in [] if best.flaw else np.unique([*(1 - 2 * np.eye(size)), -np.ones(size)], axis=0):
         image = replace(best, theta=best.theta * signs)
@@ -175,7 +177,7 @@ def _refine_from(problem: Problem, theta: Array, covariance: Array | None) -> Pe
         return peak
     theta, unexplained = enter(problem, theta, covariance)
     if unexplained:
-        return _failure(problem, theta, unexplained)
+        return nowhere(problem, theta, unexplained)
     return ascent(problem, centre(problem, theta)[0])
 
 
@@ -191,26 +193,12 @@ def admitted(problem: Problem, peak: Peak) -> Peak:
         return peak
     theta, unexplained = enter(problem, peak.theta, peak.covariance)
     if unexplained:
-        return _failure(problem, theta, unexplained)
+        return nowhere(problem, theta, unexplained)
     moved = replace(peak, theta=theta)
     if peak.flaw or _is_same(problem, peak, moved):
         return moved
     return replace(
         moved, covariance=None, flaw="edge", is_level=False, culprits=problem.programs.mixers
-    )
-
-
-def _failure(problem: Problem, theta: Array, unexplained: int) -> Peak:
-    return Peak(
-        theta,
-        -np.inf,
-        problem.evaluate,
-        problem.scores,
-        None,
-        "unexplained",
-        [],
-        False,
-        unexplained,
     )
 
 
@@ -220,7 +208,7 @@ def is_tie(problem: Problem, best: Peak, other: Peak) -> bool:
         return False
     gap = abs(best.loglik - other.loglik)
     if not problem.programs.learned:
-        return gap < (1e-3 if problem.programs.has_kinks else 1e-6) + 1e-12 * abs(best.loglik)
+        return gap < (1e-3 if best.is_corner else 1e-6) + 1e-12 * abs(best.loglik)
     # Densities learned twice differ a little. What ties is the same sources, in any order or sign.
     learned = problem.programs.learned
     ours, theirs = ([problem.sources(p.theta)[name] for name in learned] for p in (best, other))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from derivs.estimate.ascent import Peak
+from derivs.estimate.peaks import Peak
 from derivs.estimate.problem import Problem
 from derivs.estimate.tables import Array
 

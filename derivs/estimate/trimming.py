@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from derivs.estimate.ascent import Peak
+from derivs.estimate.peaks import Peak
 from derivs.estimate.problem import Problem
 from derivs.estimate.search import admitted, follow, search
 from derivs.estimate.tables import Array

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from derivs.estimate.ascent import Peak
 from derivs.estimate.feasibility import interval
+from derivs.estimate.peaks import Peak
 from derivs.estimate.problem import Problem
 from derivs.estimate.result import FitError
 from derivs.estimate.tables import Table
@@ -40,9 +40,10 @@ def failure(problem: Problem, peak: Peak, table: Table, aside: np.ndarray, budge
                 f"the likelihood has no interior maximum: it exists for {where}, "
                 f"and rises up to the edge ({_point(problem, peak)})"
             )
+            option = _SET_ASIDE.format(min(0.4, max(0.01, 3 * budget / table.rows)))
             remedy = (
                 "No standard error holds there, though exact data do keep the parameters in this "
-                f"region or a mirror image. If a few rows are off, try {_SET_ASIDE.format(min(0.4, max(0.01, 3 * budget / table.rows)))}."
+                f"region or its mirror image. If a few rows are off, try {option}."
             )
         case "boundary":
             box = problem.box
@@ -110,7 +111,7 @@ def warnings(
         found.append(
             f"{len(aside):,} of {table.rows:,} rows set aside: {listed(table, aside.tolist())}."
         )
-    if problem.programs.has_kinks and not problem.programs.learned:
+    if best.is_corner:
         found.append(
             "The likelihood has kinks, so the standard errors come from the rows' scores, "
             "which assumes that it is the data's true density."

@@ -1,0 +1,176 @@
+"""A start in; the peak above it out, either certified as a maximum or with its flaw named."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from derivs.estimate.ascent import SINGULAR, ascend, crawl
+from derivs.estimate.coordinates import Box
+from derivs.estimate.problem import Local, Problem, Surface
+from derivs.estimate.tables import Array
+
+Flaw = Literal["unexplained", "edge", "boundary", "flat", "stalled"]
+
+_ROUNDS = 25
+_PROBE = 0.01  # standard errors
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    """Where a climb ended. It is a maximum, with a covariance, only if it has no flaw."""
+
+    theta: Array
+    loglik: float
+    surface: Surface
+    scores: Callable[[Array], Iterable[Array]]
+    covariance: Array | None = None
+    flaw: Flaw | None = None
+    # The parameters that the flaw concerns.
+    culprits: Sequence[int] = field(default_factory=list)
+    # Whether the likelihood levelled off there, as it does not at a pole.
+    is_level: bool = True
+    unexplained: int = 0
+    # Whether it is a kink, whose covariance comes from the scores and not the Hessian.
+    is_corner: bool = False
+
+
+def climb(problem: Problem, theta: Array) -> Peak:
+    """The peak above `theta`, for a model with nothing to learn."""
+    if not problem.programs.has_kinks:
+        return _climb_smooth(problem, theta)
+    theta, local, is_level = ascend(problem.evaluate, problem.box, theta, problem.rows)
+    if local is None:
+        return nowhere(problem, theta)
+    theta, local = _crawl(problem.evaluate, theta, local)
+    if (covariance := _certify_corner(problem.evaluate, theta, local)) is None:
+        return _flawed(problem, problem.evaluate, theta, local, is_level)
+    # The kinks may be harmless here, or only in how the formula is spelt.
+    smooth = _climb_smooth(problem, theta)
+    if smooth.loglik > local.value - 1e-6 and _falls_as_promised(smooth):
+        return smooth
+    return Peak(theta, local.value, problem.evaluate, problem.scores, covariance, is_corner=True)
+
+
+def nowhere(problem: Problem, theta: Array, unexplained: int = 0) -> Peak:
+    """The end of a search that found no likelihood at all."""
+    flaw: Flaw = "unexplained" if unexplained else "stalled"
+    return Peak(
+        theta, -np.inf, problem.evaluate, problem.scores, None, flaw, [], False, unexplained
+    )
+
+
+def _climb_smooth(problem: Problem, theta: Array) -> Peak:
+    theta, local, is_level = ascend(problem.exact, problem.box, theta, problem.rows)
+    if local is None:
+        return nowhere(problem, theta)
+    if (covariance := _certify(problem.exact, theta, local)) is None:
+        return _flawed(problem, problem.exact, theta, local, is_level)
+    theta = theta + covariance @ local.gradient
+    return Peak(theta, local.value, problem.exact, problem.scores, covariance)
+
+
+def _flawed(problem: Problem, surface: Surface, theta: Array, local: Local, is_level: bool) -> Peak:
+    flaw, culprits = diagnose(surface, problem.box, theta, local, is_level)
+    return Peak(theta, local.value, surface, problem.scores, None, flaw, culprits, is_level)
+
+
+def _falls_as_promised(peak: Peak) -> bool:
+    """Whether one standard error from the peak, each way, costs half a unit of log-likelihood."""
+    if peak.covariance is None:
+        return False
+    for step in np.linalg.cholesky(peak.covariance).T:
+        above, below = peak.surface(peak.theta + step), peak.surface(peak.theta - step)
+        if not (above and below and abs(2 * peak.loglik - above.value - below.value - 1) < 0.1):
+            return False
+    return True
+
+
+def principal_axes(information: Array) -> tuple[Array, Array]:
+    """The eigenvalues at a unit diagonal, and as columns the steps of one standard error."""
+    scale = np.sqrt(np.abs(np.diag(information)))
+    scale = np.where(scale > 1e-150, scale, 1.0)
+    values, vectors = np.linalg.eigh(information / np.outer(scale, scale))
+    return values, vectors / np.sqrt(np.maximum(np.abs(values), SINGULAR)) / scale[:, None]
+
+
+def _certify(surface: Surface, theta: Array, local: Local) -> Array | None:
+    """The covariance, if the likelihood is a downward bowl around `theta`.
+
+    Gradient and Hessian alone can be fooled: along a curved ridge, or on the way to infinity, both
+    vanish together. There the Hessian is quite another a few Newton steps away.
+    """
+    values, axes = principal_axes(-local.hessian)
+    newton = local.gradient @ axes
+    if values[0] <= SINGULAR or newton @ newton > 1e-5 + 1e-12 * abs(local.value):
+        return None
+    reach = max(30 * float(np.linalg.norm(newton)), 1e-4)
+    step = reach * axes @ np.random.default_rng(0).uniform(0.5, 1.5, len(theta))
+    for probe in (surface(theta + step), surface(theta - step)):
+        if probe is None or not np.isfinite(curvature := -axes.T @ probe.hessian @ axes).all():
+            return None
+        if np.abs(np.linalg.eigvalsh(curvature) - 1).max() > 0.75:
+            return None
+    return axes @ axes.T
+
+
+def _crawl(surface: Surface, theta: Array, local: Local) -> tuple[Array, Local]:
+    """Finish without derivatives, which jump at a kink."""
+
+    def cost(step: Array) -> float:
+        return -found.value if (found := surface(theta + axes @ step)) else 1e300
+
+    for _ in range(_ROUNDS):
+        axes = principal_axes(-local.hessian)[1]
+        theta = theta + axes @ crawl(cost, np.zeros(len(theta)), 0.3, 1e-4, 200 * len(theta))
+        before, local = local.value, surface(theta) or local
+        if local.value - before < 1e-4:
+            break
+    return theta, local
+
+
+def _certify_corner(surface: Surface, theta: Array, local: Local) -> Array | None:
+    """The covariance, if the likelihood falls away from `theta` about as fast as that says."""
+    values, axes = principal_axes(-local.hessian)
+    for step in (*axes.T, *-axes.T):
+        near, far = surface(theta + _PROBE * step), surface(theta + 2 * step)
+        if not near or near.value > local.value + 1e-4 or (far and far.value > local.value - 0.05):
+            return None
+    return axes @ axes.T if values[0] > SINGULAR else None
+
+
+def diagnose(
+    surface: Surface, box: Box, theta: Array, local: Local, is_level: bool
+) -> tuple[Flaw, list[int]]:
+    """Why `theta` is not a maximum, and the parameters concerned."""
+    values, axes = principal_axes(-local.hessian)
+    errors, room = np.linalg.norm(axes, axis=1), box.room(theta)
+    if idle := np.flatnonzero((local.gradient == 0) & (local.hessian == 0).all(axis=0)).tolist():
+        return "flat", idle
+    outwards = np.where(theta - box.low <= room, -local.gradient, local.gradient)
+    nearness = 1e-2 if is_level else np.where(box.ends == 2, 1e-3, 1e-6)
+    is_near = room < np.minimum(box.high - box.low, 1) * nearness
+    is_pressed = (outwards * errors > 1e-2) | (room < 2 * _PROBE * errors) & (values[0] > 1e-8)
+    if pinned := np.flatnonzero(is_near & (is_pressed | (room < 1e-6) & (outwards > 0))).tolist():
+        return "boundary", pinned
+    if not is_level:
+        reach = np.minimum(room / 2, 1e-2 * (np.abs(theta) + 1e-3))
+        steps = np.diag(np.sign(local.gradient) * reach)
+        if blocked := [i for i, step in enumerate(steps) if surface(theta + step) is None]:
+            return "edge", blocked
+    if is_level or np.abs(values).min() <= SINGULAR:
+        return "flat", _loose_parameters(-local.hessian, theta)
+    return "stalled", np.flatnonzero(np.abs(local.gradient) * errors > 1e-3).tolist()
+
+
+def _loose_parameters(information: Array, theta: Array) -> list[int]:
+    """The parameters that take part in the weakest directions."""
+    values, axes = principal_axes(information)
+    shares = np.abs(axes * np.sqrt(np.abs(np.diag(information)))[:, None])
+    weakest = np.abs(values) <= max(1e-6, np.abs(values).min())
+    vague = np.linalg.norm(axes, axis=1) > 30 * np.maximum(np.abs(theta), 1)
+    if values.min() > 1e-6 and vague.any():
+        return np.flatnonzero(vague).tolist()
+    in_weakest = (shares > 0.05 * shares.max(axis=0))[:, weakest].any(axis=1)
+    return np.flatnonzero(in_weakest | (np.diag(information) == 0)).tolist()

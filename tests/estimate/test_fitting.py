@@ -1,0 +1,191 @@
+"""Ordinary likelihoods, against closed forms, SciPy and statsmodels."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+
+from derivs import FitError, InputError, Model, fit
+from derivs.estimate import progress
+
+X, NOISE = np.random.default_rng(1).normal(size=(2, 400))
+LEVELS = np.random.default_rng(2).random(400)
+POSITIVE = "(0, oo)"
+
+
+@cache
+def model(loglik, data="y x", assume=(), **parameters):
+    columns = dict.fromkeys(data.split(), "real")
+    return Model(loglik=loglik, data=columns, parameters=parameters, assume=assume)
+
+
+def normal():
+    return model("-(y - m)^2/(2*s^2) - log(s)", "y", m="real", s=POSITIVE)
+
+
+def logit():
+    return model("y*(a + b*x) - log(1 + exp(a + b*x))", a="real", b="real")
+
+
+def values(mapping):
+    return np.array(list(mapping.values()))
+
+
+@pytest.mark.parametrize(
+    ("peer", "data_set", "loglik"),
+    [
+        (sm.Logit, "spector", "y*eta - log(1 + exp(eta))"),
+        (sm.Probit, "spector", "y*log(Phi(eta)) + (1 - y)*log(1 - Phi(eta))"),
+        (sm.Poisson, "cpunish", "y*eta - exp(eta) - loggamma(y + 1)"),
+        (
+            sm.NegativeBinomial,
+            "randhie",
+            "loggamma(y + 1/alpha) - loggamma(1/alpha) - loggamma(y + 1)"
+            " + y*log(alpha*exp(eta)) - (y + 1/alpha)*log(1 + alpha*exp(eta))",
+        ),
+    ],
+)
+def test_regressions_match_statsmodels(peer, data_set, loglik):
+    data = getattr(sm.datasets, data_set).load_pandas()
+    other = peer(data.endog, sm.add_constant(data.exog))
+    truth = other.fit(other.fit(disp=0, maxiter=200).params, method="newton", disp=0)
+    slopes = {f"b_{name}": "real" for name in data.exog}
+    regression = Model(
+        data=dict.fromkeys(["y", *data.exog], "real"),
+        parameters={"b": "real", **slopes, **({"alpha": POSITIVE} if "alpha" in loglik else {})},
+        define={"eta": " + ".join(["b", *(f"b_{name}*{name}" for name in data.exog)])},
+        loglik=loglik,
+    )
+    result = fit(regression, data.exog.assign(y=data.endog))
+    assert np.abs((values(result.params) - truth.params) / truth.bse).max() < 1e-4
+    assert values(result.stderr) == pytest.approx(truth.bse.to_numpy(), rel=1e-4)
+    assert result.loglik == pytest.approx(truth.llf)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize(("centre", "scale"), [(0, 1), (1e12, 1e6), (1e-9, 1e-12), (1e9, 1)])
+def test_units_do_not_matter(centre, scale):
+    y = centre + scale * NOISE
+    result = fit(normal(), {"y": y})
+    errors = y.std() / np.sqrt([400, 800])
+    assert (np.abs(values(result.params) - [y.mean(), y.std()]) < 1e-3 * errors).all()
+    assert values(result.stderr) == pytest.approx(errors, rel=1e-3)
+
+
+def test_the_result_has_intervals_and_an_exact_profile():
+    result = pickle.loads(pickle.dumps(fit(normal(), {"y": NOISE})))
+    assert result.intervals(0.9)["m"] == pytest.approx(
+        stats.norm.interval(0.9, NOISE.mean(), NOISE.std() / 20)
+    )
+    means, heights = result.profile("m", 5)
+    truth = [-200 - 200 * np.log(np.mean((NOISE - m) ** 2)) for m in means]
+    assert heights == pytest.approx(truth, abs=1e-3)
+
+
+def test_a_mixture_finds_its_modes_and_says_that_labels_tie():
+    mixture = model(
+        "log(w*exp(-(y - a)^2/(2*s^2)) + (1 - w)*exp(-(y - b)^2/(2*s^2))) - log(s)",
+        "y",
+        **{"w": "(0, 1)", "a": "real", "b": "real", "s": POSITIVE},
+    )
+    is_first = LEVELS < 0.3
+    y = np.where(is_first, 50_000, 51_500) + 100 * NOISE
+    result = fit(mixture, {"y": y}, start={"a": 50_000})
+    truth = [is_first.mean(), y[is_first].mean(), y[~is_first].mean()]
+    assert values(result.params)[:3] == pytest.approx(truth)
+    assert result.ties[0]["b"] == pytest.approx(truth[1])
+    assert "tie" in result.warnings[0]
+
+
+def test_a_support_that_moves_with_the_parameters():
+    loglik = "-log(s) - (1 + 1/k)*log(1 + k*(y - m)/s) - (1 + k*(y - m)/s)^(-1/k)"
+    y = stats.genextreme.ppf(LEVELS, 0.2, 500, 40)
+    result = fit(model(loglik, "y", k="real", m="real", s=POSITIVE), {"y": y})
+    shape, *rest = stats.genextreme.fit(y, 0.2, loc=500, scale=40)
+    assert values(result.params) == pytest.approx([-shape, *rest], rel=1e-3)
+
+
+def test_a_maximum_at_a_kink():
+    y = stats.laplace.ppf(LEVELS[1:], 3, 2)
+    result = fit(model("-abs(y - m)/b - log(b)", "y", m="real", b=POSITIVE), {"y": y})
+    spread = np.abs(y - np.median(y)).mean()
+    assert values(result.params) == pytest.approx([np.median(y), spread], abs=1e-3)
+    assert result.stderr["m"] == pytest.approx(spread / 399**0.5, rel=0.02)
+
+
+def test_kinks_in_the_spelling_alone_change_nothing():
+    loglik = "y*(a + b*x) - max(a + b*x, 0) - log(1 + exp(-abs(a + b*x)))"
+    data = {"y": X + NOISE > 0.5, "x": X}
+    result = fit(model(loglik, a="real", b="real"), data)
+    assert result.stderr == pytest.approx(fit(logit(), data).stderr, rel=1e-4)
+
+
+def test_a_rare_column_that_the_first_sample_misses():
+    y, x = np.tile(LEVELS < 0.5, 500), np.zeros(200_000)
+    x[:3], y[:3] = 1, [1, 1, 0]
+    result = fit(logit(), {"y": y, "x": x})
+    assert result.params["a"] + result.params["b"] == pytest.approx(np.log(2))
+
+
+def line(slope="real", assume=()):
+    return model("-(y - a - b*x)^2/2", assume=assume, a="real", b=slope)
+
+
+@pytest.mark.parametrize(
+    ("make", "y", "x", "reason", "message"),
+    [
+        (logit, X > 0.2, X, "flat", "do not determine a, b"),
+        (logit, (X > 1) | (NOISE > 0), X > 1, "flat", "do not determine b:"),
+        (logit, NOISE > 0, 0 * X + 3, "flat", "do not determine a, b"),
+        (lambda: model("-(y - a*b*x)^2", a="real", b="real"), X + NOISE, X, "flat", "a, b"),
+        (lambda: line("[0, 1]"), 2 * X + NOISE, X, "boundary", "b = 1"),
+        (lambda: line(assume="a < b"), 3 + X + NOISE, X, "edge", "no interior maximum"),
+        (normal, 0 * X[:5], X[:5], "boundary", "keeps rising at the boundary s = 0"),
+        (
+            lambda: model("-y^2/(1 + t^2) - log(1 + t^2)", "y", t=POSITIVE),
+            *(NOISE / 2, X, "boundary", "t = 0"),
+        ),
+    ],
+)
+def test_no_maximum_is_never_a_success(make, y, x, reason, message):
+    with pytest.raises(FitError, match=message) as caught:
+        fit(make(), {"y": y, "x": x})
+    assert caught.value.reason == reason
+
+
+def test_a_start_on_a_saddle_and_the_choice_between_signs():
+    square, data = model("-(y - a^2)^2/2", "y", a="real"), {"y": [3.0, 5.0]}
+    assert fit(square, data).params["a"] == pytest.approx(2)
+    assert fit(square, data, start={"a": -1}).params["a"] == pytest.approx(-2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"start": {"s": -1}}, r"-1 is outside \(0, oo\)"),
+        ({"start": {"M": 1}}, "Did you mean `m`"),
+        ({"set_aside": 5}, "share to set aside"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(InputError, match=message):
+        fit(normal(), {"y": NOISE}, **options)
+
+
+def test_data_outside_their_domain():
+    counts = Model(data={"y": "[0, oo)"}, parameters={"a": "real"}, loglik="y*a - exp(a)")
+    with pytest.raises(InputError, match="row 1, column `y`: -2 is outside"):
+        fit(counts, {"y": [0, -2, 1]})
+
+
+def test_only_long_work_shows_progress(monkeypatch, capsys):
+    monkeypatch.setattr(progress.time, "monotonic", lambda: 0)
+    fit(normal(), {"y": NOISE})
+    monkeypatch.setattr(progress.time, "monotonic", iter(range(10**6)).__next__)
+    fit(normal(), {"y": NOISE}, progress=False)
+    assert not capsys.readouterr().err
+    fit(normal(), {"y": NOISE})
+    assert "fit: start 1" in capsys.readouterr().err
