@@ -45,7 +45,7 @@ _ALGEBRAIC = {
     "cos",
 }
 _COSTS = {"symbol": 0, "number": 0, "neg": 0, "div": 4, "sqrt": 6, "sin": 15, "cos": 15}
-_LARGEST, _EFFORT = 400, 2000
+_LARGEST = 400
 _TRIALS, _WORSE = 12, 16
 
 
@@ -103,22 +103,23 @@ def _exact_root(square: Node) -> Node | None:
     return None
 
 
-def shortened(value: Node, stable: Stable, domain: Domain) -> Node:
+def shortened(value: Node, stable: Stable, domain: Domain, effort: int = 2000) -> Node:
     """The cancelled and factored form, if that is cheaper and no less accurate."""
     if contains(value, *SUMS):
-        return rewrite(
-            value,
-            lambda n: (
-                build(n.op, shortened(n.args[0], stable, domain))
-                if n.op in SUMS and not contains(n.args[0], *SUMS)
-                else n
-            ),
-        )
+
+        def inside(node: Node) -> Node:
+            is_innermost = node.op in SUMS and not contains(node.args[0], *SUMS)
+            # Regrouping does most of the work under a sum, so a search there would not repay.
+            return (
+                build(node.op, shortened(node.args[0], stable, domain, 0)) if is_innermost else node
+            )
+
+        return rewrite(value, inside)
     order = postorder(value)
     if not 10 < len(order) < _LARGEST or not {node.op for node in order} <= _ALGEBRAIC:
         return value
     # With no domain to go by, it finds a form that is equal wherever the formula is defined.
-    short = stable(compact(value, Domain(), _EFFORT))
+    short = stable(compact(value, Domain(), effort))
     if _cost(short) > 0.9 * _cost(value):
         return value
     # A ball of 53 bits bounds the rounding error, and does so alike on every machine.

@@ -65,7 +65,10 @@ class _Regrouping:
         self.kind, self.declared, self.summing = kind, declared, summing
         order = postorder(root)
         self.uses = Counter(arg for node in order for arg in node.args)
-        self.divisors = Counter(node.args[1] for node in order if node.op == "div")
+        divisors = [node.args[1] for node in order if node.op == "div"]
+        self.roots = {d.args[0] for d in divisors if d.op == "sqrt"}
+        # One reciprocal serves both t and √t.
+        self.divisors = Counter(map(_radicand, divisors))
         self.inner = {
             arg
             for node in order
@@ -104,7 +107,7 @@ class _Regrouping:
     def _product(self, root: Node) -> Node:
         coefficient = Fraction(1)
         groups: dict[int, Factors] = {PARAMETERS: [], DATA: [], MIXED: []}
-        owned = set()
+        uses: dict[Node, int] = {}
         operands = list(self._opened(root, _PRODUCTS))
         if not self.summing and not all(self.declared.moderate(old) for old, _, _ in operands):
             return self.new[root]
@@ -114,22 +117,29 @@ class _Regrouping:
             if factor.op == "number" and 1e-30 < abs(factor.value) < 1e30:
                 coefficient *= factor.value**power
                 continue
-            if self.uses[old] == 1:
-                owned.add(factor)
-            if power < 0 and self.summing and self.kind(old) == MIXED and self.divisors[old] > 1:
+            uses[factor] = self.uses[old]
+            if (
+                power < 0
+                and self.summing
+                and self.kind(old) & DATA
+                and self.divisors[_radicand(old)] > 1
+            ):
                 factor, power = self._reciprocal(old), 1
             groups[self.kind(factor) or PARAMETERS].append((factor, power))
-        shared, data, mixed = (_quotient(_with_one_root(g, owned)) for g in groups.values())
+        shared, data, mixed = (_quotient(_with_one_root(g, uses)) for g in groups.values())
         shared = scaled(coefficient, shared)
-        if data is not ONE and mixed in owned and (spread := self._spread(data, mixed)) is not None:
+        if (
+            data is not ONE
+            and uses.get(mixed) == 1
+            and (spread := self._spread(data, mixed)) is not None
+        ):
             data, mixed = ONE, spread
         rest = data * mixed
         self.parts[result := shared * rest] = shared, rest
         return result
 
     def _reciprocal(self, old: Node) -> Node:
-        root = Node("sqrt", (old,))
-        return (1 / sqrt(self.new[old])) ** 2 if self.divisors[root] else 1 / self.new[old]
+        return (1 / sqrt(self.new[old])) ** 2 if old in self.roots else 1 / self.new[old]
 
     def _spread(self, data: Node, total: Node) -> Node | None:
         """d·(p·a + q·b) as p·(d·a) + q·(d·b), which keeps one array fewer."""
@@ -194,6 +204,10 @@ class _Regrouping:
         )
 
 
+def _radicand(node: Node) -> Node:
+    return node.args[0] if node.op == "sqrt" else node
+
+
 def _family(node: Node) -> object:
     return _PRODUCTS if node.op in ("mul", "div") else _SUMS if node.op in ("add", "sub") else node
 
@@ -208,10 +222,12 @@ def _quotient(factors: Factors) -> Node:
     return result / multiply_all(f for f, power in factors if power < 0)
 
 
-def _with_one_root(factors: Factors, owned: Collection[Node]) -> Factors:
+def _with_one_root(factors: Factors, uses: dict[Node, int]) -> Factors:
     """√a·√b as √(a·b), which must stay NaN when both are negative."""
     for side in (1, -1):
-        roots = [f for f, power in factors if f.op == "sqrt" and power == side and f in owned]
+        roots = [f for f, power in factors if f.op == "sqrt" and power == side]
+        # Roots that are used equally often most likely stand together everywhere.
+        roots = [f for f in roots if uses[f] == uses[roots[0]]]
         if len(roots) > 1:
             inside = [root.args[0] for root in roots]
             merged = where(all_of(x >= 0 for x in inside), multiply_all(inside), UNDEFINED)

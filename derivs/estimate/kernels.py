@@ -157,7 +157,7 @@ class Pieces:
     @cached_property
     def hessian_factors(self) -> Traced | None:
         routine = through_predictors(Derivation(self.model))
-        return routine and self._fresh(routine)
+        return self._fresh(routine) if routine else None
 
     @property
     def mixing(self) -> list[Node]:

@@ -54,7 +54,7 @@ class Likelihood:
         self.model, self.parameters = model, tuple(model.parameters)
         self._columns, self._options = columns, (cpu, threads)
         # For each order of derivative, theta to one vector of all the results.
-        self._orders: dict[int, Callable[[Any], Array]] = {}
+        self._orders: dict[int, Any] = {}
 
     def __call__(self, theta: Any, hessian: bool = False) -> tuple[Any, ...]:
         if hessian:

@@ -112,12 +112,13 @@ def mixing_jacobian(r_1: Values, r_2: Values, Delta_I: Values, v: Values) -> Val
     t16 = t0 * r_2
     t17 = t12 * (t13 * t14 * (t15 * t2 - 0.5 * (t16 * t0 / t15)))
     t18 = t16 * t15
-    t19 = t12 * (t13 * (t14 * t15 * t0 - 0.5 * (t18 * t2 / t14)))
+    t19 = t0 * np.sqrt(np.where((t5 >= 0) & (t7 >= 0), t5 * t7, np.nan))
+    t20 = t12 * (t13 * (t19 - 0.5 * (t18 * t2 / t14)))
     return (
         (_spread(t1, Delta_I, v), _spread(t3, Delta_I, v), t4),
         (_spread(-t6, Delta_I, v), _spread(-t8, Delta_I, v), t4),
         (
-            t9 * t6 - t10 * t1 - t17, t10 * t8 - t9 * t3 - t19,
+            t9 * t6 - t10 * t1 - t17, t10 * t8 - t9 * t3 - t20,
             -t11 * v * (t18 * t14 * np.cos(Delta_I)),
         ),
     )
@@ -170,19 +171,18 @@ def loglik(
     t12 = 2 * t4
     t13 = 1 - t3
     t14 = 1 - t5
-    t15 = np.sqrt(np.where((t13 >= 0) & (t14 >= 0), t13 * t14, np.nan))
-    t16 = 1 / (t12 * t6 * t15)
-    t17 = t9 * (t16 * (t3 * t14 - p_3)) + t10 * (t16 * (t13 * t5 - p_3))
-    t18 = np.log1p(-(1 / (np.sqrt(t9) * v) * t17)**2)
-    t19 = 0.5 * np.mean(_spread(t18, logf_Delta_I))
-    t20 = 2 * t6
-    t21 = np.log(np.absolute(t3 * t20 * t14 * t12 - t5 * t12 * t13 * t20))
-    t22 = logf_Delta_I - t21 - 0.5 * np.log(t3) - 0.5 * np.log(t5)
-    t23 = t22 - 0.5 * np.log1p(-t3) - 0.5 * np.log1p(-t5)
-    t24 = t11 - np.log(np.absolute(v)) - np.log(2) - t19
-    t25 = t24 + np.mean(_spread(t23, p_3))
-    t26 = np.where(((t0 >= 0) & (v <= 1)) & t8, t25, np.nan)
-    return np.where((t26 - t26 == 0) | (t26 < 0), t26, np.nan)
+    t15 = 1 / (t12 * t6 * np.sqrt(t13) * np.sqrt(t14))
+    t16 = t9 * (t15 * (t3 * t14 - p_3)) + t10 * (t15 * (t13 * t5 - p_3))
+    t17 = np.log1p(-(1 / (np.sqrt(t9) * v) * t16)**2)
+    t18 = 0.5 * np.mean(_spread(t17, logf_Delta_I))
+    t19 = 2 * t6
+    t20 = np.log(np.absolute(t3 * t19 * t14 * t12 - t5 * t12 * t13 * t19))
+    t21 = logf_Delta_I - t20 - 0.5 * np.log(t3) - 0.5 * np.log(t5)
+    t22 = t21 - 0.5 * np.log1p(-t3) - 0.5 * np.log1p(-t5)
+    t23 = t11 - np.log(np.absolute(v)) - np.log(2) - t18
+    t24 = t23 + np.mean(_spread(t22, p_3))
+    t25 = np.where(((t0 >= 0) & (v <= 1)) & t8, t24, np.nan)
+    return np.where((t25 - t25 == 0) | (t25 < 0), t25, np.nan)
 
 
 @_on_floats
@@ -216,31 +216,30 @@ def loglik_and_gradient(
     t14 = 2 * t4
     t15 = 1 - t3
     t16 = 1 - t5
-    t17 = np.sqrt(np.where((t15 >= 0) & (t16 >= 0), t15 * t16, np.nan))
-    t18 = 1 / (t14 * t6 * t17)
-    t19 = t18 * (t3 * t16 - p_3)
-    t20 = t18 * (t15 * t5 - p_3)
-    t21 = t9 * t19 + t10 * t20
-    t22 = t13 * t21
-    t23 = t22**2
-    t24 = np.mean(_spread(np.log1p(-t23), logf_Delta_I, score_Delta_I))
-    t25 = 2 * t6
-    t26 = np.log(np.absolute(t3 * t25 * t16 * t14 - t5 * t14 * t15 * t25))
-    t27 = logf_Delta_I - t26 - 0.5 * np.log(t3) - 0.5 * np.log(t5)
-    t28 = t27 - 0.5 * np.log1p(-t3) - 0.5 * np.log1p(-t5)
-    t29 = t11 - np.log(np.absolute(v)) - np.log(2) - 0.5 * t24
-    t30 = t29 + np.mean(_spread(t28, p_3, score_Delta_I))
-    t31 = np.where(((t0 >= 0) & (v <= 1)) & t8, t30, np.nan)
-    t32 = t31 - t31 == 0
-    t33 = 1 - t23
-    t34 = t22 / t33 - score_Delta_I * (1 / np.sqrt(t33))
-    t35 = np.mean(_spread(t34 * t21, logf_Delta_I)) * (1 / t10 / t9)
-    t36 = t13 * t34
-    t37 = np.mean(_spread(t19 * t36, logf_Delta_I)) - t35 * v / (2 * t12)
-    t38 = 0.5 / t9 + np.mean(_spread(t20 * t36, logf_Delta_I)) - t37
+    t17 = 1 / (t14 * t6 * np.sqrt(t15) * np.sqrt(t16))
+    t18 = t17 * (t3 * t16 - p_3)
+    t19 = t17 * (t15 * t5 - p_3)
+    t20 = t9 * t18 + t10 * t19
+    t21 = t13 * t20
+    t22 = t21**2
+    t23 = np.mean(_spread(np.log1p(-t22), logf_Delta_I, score_Delta_I))
+    t24 = 2 * t6
+    t25 = np.log(np.absolute(t3 * t24 * t16 * t14 - t5 * t14 * t15 * t24))
+    t26 = logf_Delta_I - t25 - 0.5 * np.log(t3) - 0.5 * np.log(t5)
+    t27 = t26 - 0.5 * np.log1p(-t3) - 0.5 * np.log1p(-t5)
+    t28 = t11 - np.log(np.absolute(v)) - np.log(2) - 0.5 * t23
+    t29 = t28 + np.mean(_spread(t27, p_3, score_Delta_I))
+    t30 = np.where(((t0 >= 0) & (v <= 1)) & t8, t29, np.nan)
+    t31 = t30 - t30 == 0
+    t32 = 1 / np.sqrt(1 - t22)
+    t33 = t32**2 * t21 - score_Delta_I * t32
+    t34 = np.mean(_spread(t33 * t20, logf_Delta_I)) * (1 / t10 / t9)
+    t35 = t13 * t33
+    t36 = np.mean(_spread(t18 * t35, logf_Delta_I)) - t34 * v / (2 * t12)
+    t37 = 0.5 / t9 + np.mean(_spread(t19 * t35, logf_Delta_I)) - t36
     return (
-        np.where(t32 | (t31 < 0), t31, np.nan),
-        (np.where(t32, -1 / v - t35 * t12 + t38 * (2 * v), np.nan),),
+        np.where(t31 | (t30 < 0), t30, np.nan),
+        (np.where(t31, -1 / v - t34 * t12 + t37 * (2 * v), np.nan),),
     )
 
 
@@ -277,74 +276,73 @@ def loglik_and_hessian(
     t13 = 2 * t4
     t14 = 1 - t3
     t15 = 1 - t5
-    t16 = np.sqrt(np.where((t14 >= 0) & (t15 >= 0), t14 * t15, np.nan))
-    t17 = 1 / (t13 * t6 * t16)
-    t18 = t17 * (t3 * t15 - p_3)
-    t19 = t17 * (t14 * t5 - p_3)
-    t20 = t8 * t18 + t9 * t19
-    t21 = t12 * t20
-    t22 = t21**2
-    t23 = np.log1p(-t22)
-    t24 = np.mean(_spread(t23, logf_Delta_I, score_Delta_I, dscore_Delta_I))
-    t25 = 2 * t6
-    t26 = np.log(np.absolute(t3 * t25 * t15 * t13 - t5 * t13 * t14 * t25))
-    t27 = logf_Delta_I - t26 - 0.5 * np.log(t3) - 0.5 * np.log(t5)
-    t28 = t27 - 0.5 * np.log1p(-t3) - 0.5 * np.log1p(-t5)
-    t29 = np.mean(_spread(t28, p_3, score_Delta_I, dscore_Delta_I))
-    t30 = ((t0 >= 0) & (v <= 1)) & (np.sum(_spread(t7, *_samples)) == 0)
-    t31 = t10 - np.log(np.absolute(v)) - np.log(2) - 0.5 * t24 + t29
-    t32 = np.where(t30, t31, np.nan)
-    t33 = t32 - t32 == 0
-    t34 = 1 / v
-    t35 = np.sqrt(1 - t22)
-    t36 = 1 / t35
-    t37 = t36**2
-    t38 = 0.5 * t37
-    t39 = 2 * t21
-    t40 = t38 * t39 - score_Delta_I * t36
-    t41 = np.mean(_spread(t40 * t20, logf_Delta_I, dscore_Delta_I))
-    t42 = 1 / t9
-    t43 = t42 / t8
-    t44 = t41 * t43
-    t45 = 0.5 / t8
-    t46 = t12 * t40
-    t47 = 2 * t11
-    t48 = np.mean(_spread(t18 * t46, logf_Delta_I, dscore_Delta_I))
-    t49 = t45 + np.mean(_spread(t19 * t46, logf_Delta_I, dscore_Delta_I))
-    t50 = t49 - (t48 - t44 * v / t47)
-    t51 = 2 * v
-    t52 = t51 / t47
-    t53 = (t52 * v - t11) * t41
-    t54 = (-2 * (0.5 * (t41 / t8**2)) - t44) / t47 - t51 * (t45 / t8)
-    t55 = (-(t54 - t53 * (t43 / t8)) - t53 / t8 * (t42 / t9)) * t51
-    t56 = t51 * t51
-    t57 = t12 * t18
-    t58 = score_Delta_I * t37
-    t59 = 1 / (2 * t35)
-    t60 = t38 * t37
-    t61 = 2 * (t57 * t38) - dscore_Delta_I * (t57 * t36 * t36)
-    t62 = t61 - (t57 * t58 * t59 - t57 * t39 * t60) * t39
-    t63 = t12 * t62
-    t64 = t56 * np.mean(_spread(t19 * t63, logf_Delta_I))
-    t65 = 1 / t8 / t11 - t43 * t11
-    t66 = t51 * t65
-    t67 = np.mean(_spread(t18 * t40 + t62 * t20, logf_Delta_I))
-    t68 = t56 * np.mean(_spread(t18 * t63, logf_Delta_I)) - t64
-    t69 = t12 * t19
-    t70 = 2 * (t69 * t38) - dscore_Delta_I * (t69 * t36 * t36)
-    t71 = t70 - (t69 * t58 * t59 - t69 * t39 * t60) * t39
-    t72 = t56 * (t12 * np.mean(_spread(t19 * t71, logf_Delta_I)))
-    t73 = np.mean(_spread(t19 * t40 + t71 * t20, logf_Delta_I))
-    t74 = t65 * t51
-    t75 = 2 * (t20 * t38) - dscore_Delta_I * (t20 * t36 * t36)
-    t76 = (t75 - (t20 * t58 * t59 - t20 * t39 * t60) * t39) * t20
-    t77 = t68 - t66 * t67 - t64 + t72 + t66 * t73 - t74 * t67 + t74 * t73
-    t78 = t77 + t65 * t65 * np.mean(_spread(t76, logf_Delta_I))
+    t16 = 1 / (t13 * t6 * np.sqrt(t14) * np.sqrt(t15))
+    t17 = t16 * (t3 * t15 - p_3)
+    t18 = t16 * (t14 * t5 - p_3)
+    t19 = t8 * t17 + t9 * t18
+    t20 = t12 * t19
+    t21 = t20**2
+    t22 = np.log1p(-t21)
+    t23 = np.mean(_spread(t22, logf_Delta_I, score_Delta_I, dscore_Delta_I))
+    t24 = 2 * t6
+    t25 = np.log(np.absolute(t3 * t24 * t15 * t13 - t5 * t13 * t14 * t24))
+    t26 = logf_Delta_I - t25 - 0.5 * np.log(t3) - 0.5 * np.log(t5)
+    t27 = t26 - 0.5 * np.log1p(-t3) - 0.5 * np.log1p(-t5)
+    t28 = np.mean(_spread(t27, p_3, score_Delta_I, dscore_Delta_I))
+    t29 = ((t0 >= 0) & (v <= 1)) & (np.sum(_spread(t7, *_samples)) == 0)
+    t30 = t10 - np.log(np.absolute(v)) - np.log(2) - 0.5 * t23 + t28
+    t31 = np.where(t29, t30, np.nan)
+    t32 = t31 - t31 == 0
+    t33 = 1 / v
+    t34 = np.sqrt(1 - t21)
+    t35 = 1 / t34
+    t36 = t35**2
+    t37 = 0.5 * t36
+    t38 = 2 * t20
+    t39 = t37 * t38 - score_Delta_I * t35
+    t40 = np.mean(_spread(t39 * t19, logf_Delta_I, dscore_Delta_I))
+    t41 = 1 / t9
+    t42 = t41 / t8
+    t43 = t40 * t42
+    t44 = 0.5 / t8
+    t45 = t12 * t39
+    t46 = 2 * t11
+    t47 = np.mean(_spread(t17 * t45, logf_Delta_I, dscore_Delta_I))
+    t48 = t44 + np.mean(_spread(t18 * t45, logf_Delta_I, dscore_Delta_I))
+    t49 = t48 - (t47 - t43 * v / t46)
+    t50 = 2 * v
+    t51 = t50 / t46
+    t52 = (t51 * v - t11) * t40
+    t53 = (-2 * (0.5 * (t40 / t8**2)) - t43) / t46 - t50 * (t44 / t8)
+    t54 = (-(t53 - t52 * (t42 / t8)) - t52 / t8 * (t41 / t9)) * t50
+    t55 = t50 * t50
+    t56 = t12 * t17
+    t57 = score_Delta_I * t36
+    t58 = 1 / (2 * t34)
+    t59 = t37 * t36
+    t60 = 2 * (t56 * t37) - dscore_Delta_I * (t56 * t35 * t35)
+    t61 = t60 - (t56 * t57 * t58 - t56 * t38 * t59) * t38
+    t62 = t12 * t61
+    t63 = t55 * np.mean(_spread(t18 * t62, logf_Delta_I))
+    t64 = 1 / t8 / t11 - t42 * t11
+    t65 = t50 * t64
+    t66 = np.mean(_spread(t17 * t39 + t61 * t19, logf_Delta_I))
+    t67 = t55 * np.mean(_spread(t17 * t62, logf_Delta_I)) - t63
+    t68 = t12 * t18
+    t69 = 2 * (t68 * t37) - dscore_Delta_I * (t68 * t35 * t35)
+    t70 = t69 - (t68 * t57 * t58 - t68 * t38 * t59) * t38
+    t71 = t55 * (t12 * np.mean(_spread(t18 * t70, logf_Delta_I)))
+    t72 = np.mean(_spread(t18 * t39 + t70 * t19, logf_Delta_I))
+    t73 = t64 * t50
+    t74 = 2 * (t19 * t37) - dscore_Delta_I * (t19 * t35 * t35)
+    t75 = (t74 - (t19 * t57 * t58 - t19 * t38 * t59) * t38) * t19
+    t76 = t67 - t65 * t66 - t63 + t71 + t65 * t72 - t73 * t66 + t73 * t72
+    t77 = t76 + t64 * t64 * np.mean(_spread(t75, logf_Delta_I))
     return (
-        np.where(t33 | (t32 < 0), t32, np.nan),
-        (np.where(t33, -t34 - t44 * t11 + t50 * t51, np.nan),),
+        np.where(t32 | (t31 < 0), t31, np.nan),
+        (np.where(t32, -t33 - t43 * t11 + t49 * t50, np.nan),),
         (
-            (np.where(t33, 2 * t50 + t52 * t44 + t55 + t34 / v + t78, np.nan),),
+            (np.where(t32, 2 * t49 + t51 * t43 + t54 + t33 / v + t77, np.nan),),
         ),
     )
 

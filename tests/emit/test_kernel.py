@@ -1,11 +1,13 @@
 """`derivs.kernel` and the generated functions: shapes, names, sums and domains."""
 
+import math
 import pickle
+from ctypes import c_double, c_size_t
 
 import numpy as np
 import pytest
 from derivs_kernels import qubits
-from emit_targets import jax, module, truth
+from emit_targets import c_library, jax, module, truth
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -49,6 +51,18 @@ def test_values_and_shapes(formula, true):
         got = function(x=X.astype(int), a=3)
         assert np.shape(got) == np.shape(true)
         assert got == pytest.approx(np.array(true), nan_ok=True)
+
+
+def test_nested_and_long_sums_in_c_and_jax(tmp_path):
+    kernels = {"centred": "(x - mean(x))/sqrt(sum((x - a*mean(x))^2))", "total": "sum(x)"}
+    model = derivs.Model(**KEYS, kernels=kernels)
+    true = pytest.approx((X - X.mean()) / np.linalg.norm(X - 3 * X.mean()))
+    assert np.asarray(jax().jit(module(model, "jax")["centred"])(X, 3.0)) == true
+    library, out, tenths = c_library(model, tmp_path), np.zeros(3), np.full(10**6, 0.1)
+    library.model_centred(c_size_t(3), X.ctypes, c_double(3), out.ctypes)
+    assert out == true
+    library.model_total.restype = c_double
+    assert library.model_total(c_size_t(10**6), tenths.ctypes) == math.fsum(tenths)
 
 
 def test_regrouping_loses_no_digits_and_overflows_nowhere():

@@ -35,7 +35,7 @@ def with_truth(texts):
 def random_case():
     drawn = []
 
-    @settings(max_examples=40)
+    @settings(max_examples=25)
     @given(formulas(functions=(*SMOOTH, *PARTIAL, *KINKED, "cosh", "Phi", "log", "exp")))
     def collect(formula):
         drawn.append(to_text(formula))

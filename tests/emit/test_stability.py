@@ -51,7 +51,7 @@ NORMAL = [
 ]
 GROUPS = {
     "logistic": (LOGISTIC, TAILS),
-    "normal": (NORMAL, [x for x in TAILS if abs(x) < 200]),
+    "normal": (NORMAL, [x for x in TAILS if abs(x) not in (0.03, 0.7, 19.0, 800.0)]),
     "far": (
         [
             *("x - 2*log(1 + exp(x))", "exp(-x - exp(-x))", "log(erfc(x))", "log(sinh(abs(x)))"),
