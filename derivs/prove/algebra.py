@@ -388,7 +388,7 @@ class Algebra:
         if amount is not None and amount <= 0:
             self._nonzero(base)
         if amount is not None and amount.denominator == 1:
-            return base**amount.numerator
+            return (self._named(base) if abs(amount) > 8 else base) ** amount.numerator
         if amount is not None and amount.denominator <= powers.HIGHEST_ROOT:
             return powers.size_power(self, self._require(base, NONNEGATIVE), amount)
         if self.signs.test(base, POSITIVE):

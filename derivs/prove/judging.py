@@ -11,6 +11,7 @@ from flint import arb
 from derivs.errors import LimitError
 from derivs.formula.balls import Missing, evaluate, holds, sign_of, working_precision
 from derivs.formula.domain import Domain, Interval
+from derivs.formula.functions import exp, sin
 from derivs.formula.graph import Node, contains, number, postorder, substitute, symbol
 from derivs.prove.algebra import Algebra, primitives
 from derivs.prove.proof import with_restarts
@@ -66,9 +67,12 @@ class Judge:
             return Judgement(Finding.DIFFERENT, *values)
         with working_precision(precision):
             gap = left - right
-        if exactly and sign_of(gap) is None:
-            cancelled = self._by_algebra(self.left - self.right, point, precision)
-            gap = gap if isinstance(cancelled, Missing) or not sign_of(cancelled) else cancelled
+        # Each of these is the difference to first order, and one may cancel where it does not.
+        difference = self.left - self.right
+        for form in (difference, exp(difference) - 1, sin(difference)) if exactly else ():
+            if sign_of(gap) is None:
+                cancelled = self._by_algebra(form, point, precision)
+                gap = gap if isinstance(cancelled, Missing) or not sign_of(cancelled) else cancelled
         return Judgement(Finding.DIFFERENT if sign_of(gap) else Finding.CLOSE, left, right, gap)
 
     def _exactly(self, domain: Domain, work: Callable[[Algebra], T]) -> T:

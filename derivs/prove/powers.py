@@ -15,7 +15,7 @@ from flint import fmpz
 from derivs.formula import functions
 from derivs.prove import relations
 from derivs.prove.positivity import NONNEGATIVE, NONZERO, NULL
-from derivs.prove.ring import Generator, Poly, Ratio
+from derivs.prove.ring import Poly, Ratio
 
 if TYPE_CHECKING:
     from derivs.prove.algebra import Algebra
@@ -41,8 +41,10 @@ def exp(algebra: Algebra, value: Ratio) -> Ratio:
     ring, result = algebra.ring, algebra.ring.one
     for amount, atom in relations.atoms(algebra, value, [g.detail for g in ring.of_kind("exp")]):
         inner = ring.as_generator(atom.num) if atom.den.is_one() else None
-        if inner and inner.kind == "log" and max(amount.denominator, abs(amount)) <= HIGHEST_ROOT:
-            result *= size_power(algebra, inner.args[0], amount)
+        if inner and inner.kind == "log" and abs(amount) <= HIGHEST_ROOT:
+            power = amount if amount.denominator <= HIGHEST_ROOT else Fraction(round(amount))
+            result, amount = result * size_power(algebra, inner.args[0], power), amount - power
+        if not amount:
             continue
         unit, count = ring.choices.unit("exp", atom.node, amount, _MOST_STEPS)
         step = atom * unit
@@ -105,8 +107,8 @@ def _factor_power(algebra: Algebra, factor: Poly, exponent: Fraction) -> Ratio:
     base, whole = size(algebra, value), math.floor(exponent)
     if exponent == whole or base.is_zero:
         return base**whole
-    if exponent.denominator == 2 and (denested := _denested(algebra, base)) is not None:
-        return base**whole * denested
+    if len(base.num) > 1 and (simpler := _tangled_root(algebra, base, exponent)) is not None:
+        return simpler
     step = Fraction(1, exponent.denominator)
     unit, count = ring.choices.unit("root", ring.node(factor), step, HIGHEST_ROOT)
     root = _root(algebra, base, unit.denominator)
@@ -165,24 +167,29 @@ def _factor_log(algebra: Algebra, factor: Poly) -> Ratio:
         return log_size(algebra, value)
     if g := algebra.find("log", value) or algebra.find("log", -value):
         return ring.ratio(g.poly)
-    if (related := _related_log(algebra, value)) is not None:
-        return related
+    known = [g.args[0] for g in ring.of_kind("log")]
+    if (related := _as_product(algebra, value, known)) is not None:
+        return sum((log_size(algebra, base) * power for base, power in related), ring.zero)
     signs = algebra.signs.of(value) - NULL
     value = value if 1 in signs else -value
     inside = functions.absolute(value.node) if signs == NONZERO else value.node
     return ring.ratio(ring.adjoin("log", functions.log(inside), value).poly)
 
 
-def _related_log(algebra: Algebra, value: Ratio) -> Ratio | None:
-    """With roots or cosines about, factors are not unique: (q - x)(q + x) may be 1."""
+def _as_product(
+    algebra: Algebra, value: Ratio, known: list[Ratio]
+) -> list[tuple[Ratio, Fraction]] | None:
+    """|value| as a product of powers of sizes that are `known` and not zero.
+
+    With roots or cosines about, factors are not unique: (q - x)(q + x) may be 1.
+    """
     ring = algebra.ring
-    logs = ring.of_kind("log")
-    sums = [x.num for x in (value, *(g.args[0] for g in logs)) if len(x.num) > 1]
+    sums = [x.num for x in (value, *known) if len(x.num) > 1]
     tangled = any(g.kind in ("root", "sin", "cos") for g in ring.used(*sums))
-    if value.rational is not None or not tangled or not logs:
+    if value.rational is not None or not tangled or not known:
         return None
-    bases: list[Ratio] = [g.args[0] for g in logs]
-    bases += [ring.ratio(g.poly) for g in _exponentials(algebra, value, logs)]
+    variables = ring.variables(*sums)
+    bases = known + [ring.ratio(g.poly) for g in ring.of_kind("exp") if g.variables <= variables]
     bases += [ring.constant(p) for p in (2, 3, 5, 7) if all(b.rational != p for b in bases)]
     target, *others = (functions.log(functions.absolute(x.node)) for x in (value, *bases))
     if (relation := relations.guess(algebra, target, others)) is None:
@@ -193,14 +200,35 @@ def _related_log(algebra: Algebra, value: Ratio) -> Ratio | None:
         return None
     above = math.prod((base**m for base, m in terms if m > 0), start=ring.one)
     below = math.prod((base**-m for base, m in terms if m < 0), start=value**n)
-    if not algebra.vanishes(above * above - below * below):
+    confirmed = algebra.vanishes(above * above - below * below)
+    return [(base, Fraction(m, n)) for base, m in terms] if confirmed else None
+
+
+def _as_power(algebra: Algebra, value: Ratio) -> Ratio | None:
+    """x + 3 x^(2/3) + 3 x^(1/3) + 1 as an unreduced polynomial in the root, if that is a power."""
+    ring = algebra.ring
+    for g in ring.used(value.num):
+        if g.kind == "root" and (inner := ring.as_generator(g.args[0].num)):
+            coefficients = ring.coefficients(value.num, inner)
+            lifted = sum(c * g.poly ** (k * g.detail) for k, c in enumerate(coefficients))
+            if any(power > 1 for _, power in ring.factor(lifted)[1]):
+                return Ratio(ring, lifted, value.den)
+    return None
+
+
+def _tangled_root(algebra: Algebra, base: Ratio, exponent: Fraction) -> Ratio | None:
+    """A power of a factor that holds roots, in terms of those roots or of earlier ones."""
+    ring = algebra.ring
+    if exponent.denominator == 2:
+        return None if (root := _denested(algebra, base)) is None else root**exponent.numerator
+    if (lifted := _as_power(algebra, base)) is not None:
+        return size_power(algebra, lifted, exponent)
+    if algebra.find("root", base) or 0 in algebra.signs.of(base):
         return None
-    return sum((log_size(algebra, base) * Fraction(m, n) for base, m in terms), ring.zero)
-
-
-def _exponentials(algebra: Algebra, value: Ratio, logs: list[Generator]) -> list[Generator]:
-    variables = algebra.ring.variables(value.num).union(*(g.variables for g in logs))
-    return [g for g in algebra.ring.of_kind("exp") if g.variables <= variables]
+    known = [g.args[0] for g in ring.of_kind("root") if 0 not in algebra.signs.of(g.args[0])]
+    if (related := _as_product(algebra, base, known)) is None:
+        return None
+    return math.prod((size_power(algebra, b, m * exponent) for b, m in related), start=ring.one)
 
 
 def positive_power(algebra: Algebra, base: Ratio, exponent: Ratio) -> Ratio:

@@ -203,7 +203,7 @@ class Search:
         for base in sample_points(domain, 3 if len(domain.intervals) > 1 else 1):
             for function in functions:
                 for name in names(function):
-                    if (work := work - _cost(function) - self._size(instance) // 20) < 0:
+                    if (work := work - _cost(function) - self._size(instance) // 4) < 0:
                         return
                     check_time(self.deadline)
                     values = landmarks([function], base, name, domain.intervals[name])

@@ -121,8 +121,7 @@ class Ring:
 
     def multiply(self, a: Poly, b: Poly) -> Poly:
         work = len(a) * len(b)
-        if work > 1000:
-            check_time(self.choices.deadline)
+        check_time(self.choices.deadline)
         if work > _MANY_PRODUCTS and self.choices.coarse is None:
             self.choices.coarse = True
             raise Restart

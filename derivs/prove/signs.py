@@ -203,21 +203,19 @@ class SignOracle:
     def _of_wave(self, kind: str, angle: Ratio) -> Signs:
         turns = self._half_turns(kind, angle)
         low, high = span(turns.node, self.region.box())
-        if high - low <= 1.5:
-            inner = (low + high) / 2
-        else:
-            # Only a fact that ties variables together can confine the angle more than the box does.
-            tied = any(
-                f.is_stated and len(self.ring.variables(f.poly)) > 1 for f in self.region.facts
+        # Only a fact that ties variables together can confine the angle more than the box does.
+        tied = any(f.is_stated and len(self.ring.variables(f.poly)) > 1 for f in self.region.facts)
+        guesses = [(low + high) / 2] if high - low <= 1.5 else []
+        if tied:
+            typical = self.region.typical(turns.node)
+            guesses = (
+                [low + Fraction(1, 9), high - Fraction(1, 9)] if typical is None else [typical]
             )
-            inner = self.region.typical(turns.node) if tied else None
-        if inner is None:
-            return ANY
-        k = math.floor(inner)
-        above, below = self.of(turns - k), self.of(k + 1 - turns)
-        if not above | below <= NONNEGATIVE:
-            return ANY
-        return times(times(above, below), NEGATIVE if k % 2 else POSITIVE)
+        for k in dict.fromkeys(math.floor(guess) for guess in guesses if abs(guess) < INF):
+            above, below = self.of(turns - k), self.of(k + 1 - turns)
+            if above | below <= NONNEGATIVE:
+                return times(times(above, below), NEGATIVE if k % 2 else POSITIVE)
+        return ANY
 
     def _sharp_range(self, g: Generator) -> Range:
         limits = self.region.range(g)
