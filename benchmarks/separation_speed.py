@@ -1,4 +1,4 @@
-"""LinearICA beside Picard and FastICA at 100,000 samples of 8 channels, and time against samples."""
+"""LinearICA beside its peers at 100,000 samples of 8 channels, and time against samples."""
 
 import sys
 import time

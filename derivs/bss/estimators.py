@@ -30,6 +30,14 @@ class SeparationWarning(UserWarning):
     """The result may not be the sources: the data are too few, or cannot identify them."""
 
 
+class _Learned(NamedTuple):
+    compensators: list[Compensator]
+    means: Array
+    taps: Array
+    predictors: Array
+    doubts: list[str]
+
+
 class _Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Checks the data, fits and warns. Subclasses give `_fit` and `_transform`."""
 
@@ -66,31 +74,28 @@ class _Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         structure: Structure,
         progress: Progress,
         doubtful_signs: Sequence[tuple[int, int]] = (),
-    ) -> "_Learned":
+    ) -> _Learned:
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        standard, means, spreads = inputs.standardise(x)
+        kept, doubts = inputs.trustworthy(x)
+        if kept.shape[1] < _SAMPLES_PER_PARAMETER * (structure.lags + structure.order):
+            kept, doubts = x, []
+        standard, means, spreads = inputs.standardise(kept)
         inputs.refuse_dependent(self, standard, structure.nonlinear)
         found = separate(standard, structure, np.random.default_rng(seed), progress)
-        if doubtful_signs:  # one wrong sign, however small the sample, blurs a density's edge
+        # One wrong sign, however small the sample, blurs a density's edge.
+        if doubtful_signs and kept is x:
             flips = {(j, t): (-x[j, t] - means[j]) / spreads[j] for j, t in doubtful_signs}
             found = [amended(found[0], standard, flips)]
-        system, doubts = identifiability.settle(found, standard)
-        taps, predictors = identifiability.in_standard_form(system, standard)
-        if x.shape[1] < (needed := _SAMPLES_PER_PARAMETER * structure.parameters(len(x))):
-            few = f"{x.shape[1]} samples are too few to trust: this model needs at least {needed}"
-            doubts.insert(0, few)
+        system, open_questions = identifiability.settle(found, standard)
+        system = identifiability.in_standard_form(system, standard)
+        needed = _SAMPLES_PER_PARAMETER * structure.parameters(len(x))
+        if (count := kept.shape[1]) < needed:
+            doubts.append(f"{count} samples are too few to trust: this model needs {needed}")
+        doubts += (inputs.crowding(kept) if structure.nonlinear else []) + open_questions
         if not structure.nonlinear:
-            return _Learned([], means, taps / spreads, predictors, doubts)
+            return _Learned([], means, system.taps / spreads, system.predictors, doubts)
         compensators = list(map(Compensator.in_units, system.compensators, means, spreads))
-        return _Learned(compensators, means, taps, predictors, doubts)
-
-
-class _Learned(NamedTuple):
-    compensators: list[Compensator]
-    means: Array
-    taps: Array
-    predictors: Array
-    doubts: list[str]
+        return _Learned(compensators, means, system.taps, system.predictors, doubts)
 
 
 def _order(order: Any, x: Array, least: int = 0, most: int = _HIGHEST_ORDER) -> int:

@@ -8,12 +8,14 @@ from scipy.sparse.csgraph import connected_components
 
 from derivs.bss import starts
 from derivs.bss.search import Candidate
+from derivs.bss.splines import Compensator
 from derivs.bss.system import System, convolve, innovate, mixing_taps
 from derivs.estimate.densities import summarise
 from derivs.estimate.descent import Array
 
 _TIE = 5.0  # nats
 _CHANCE = 1e-5  # of taking equal spectra for different ones
+_PLAIN = 0.08  # nats a sample: a shape this far from Gaussian counts, however slow the signal
 _UNMIXED = 0.98  # of the energy
 
 
@@ -23,7 +25,8 @@ def settle(candidates: list[Candidate], x: Array) -> tuple[System, list[str]]:
     lags, order = len(system.taps), system.predictors.shape[1]
     z = system.compensate(x)
     y = convolve(system.taps, z)
-    gaussian = np.flatnonzero(_look_gaussian(system, innovate(system.predictors, y), prior.freedom))
+    e = innovate(system.predictors, y)
+    gaussian = np.flatnonzero(_look_gaussian(system, e, prior.freedom))
     doubts = []
     if lags > 1 and len(gaussian):
         doubts.append(
@@ -42,11 +45,14 @@ def settle(candidates: list[Candidate], x: Array) -> tuple[System, list[str]]:
             "a source reaches one sensor alone, unmixed, so it cannot be identified: "
             "any increasing function of it fits as well"
         )
-    if not doubts and len(candidates) > 1 and candidates[1].loss < loss + _TIE:
-        doubts.append(
-            "the sources cannot be identified with confidence: a different separation fits "
-            "almost as well. More samples may settle it"
-        )
+    if not doubts and len(candidates) > 1:
+        redundancy = min(map(_redundancy, e))
+        if candidates[1].loss < loss + _TIE * redundancy:
+            remedy = "A Markov order" if redundancy > 2 and lags == 1 and not order else "More data"
+            doubts.append(
+                "the sources cannot be identified with confidence: a different separation fits "
+                f"almost as well. {remedy} may settle it"
+            )
     return system, doubts
 
 
@@ -56,7 +62,8 @@ def _look_gaussian(system: System, e: Array, freedom: float) -> list[bool]:
     for density, row in zip(system.densities, e, strict=True):
         gaussian = -len(row) / 2 * np.log(2 * np.pi * np.e * row.var())
         gain = density.terms(*summarise(row)).log_density - gaussian
-        verdicts.append(gain < (9 + freedom / 2) * _redundancy(row))
+        chance = 9 + freedom / 2
+        verdicts.append(gain < max(chance, min(chance * _redundancy(row), _PLAIN * len(row))))
     return verdicts
 
 
@@ -107,12 +114,17 @@ def _has_unmixed_source(system: System, z: Array) -> bool:
     return bool(np.any(energy > _UNMIXED * np.maximum(of_sensor, of_source)))
 
 
-def in_standard_form(system: System, x: Array) -> tuple[Array, Array]:
-    """The taps and predictors, with source i of unit variance and loudest, upright, at sensor i."""
+def in_standard_form(system: System, x: Array) -> System:
+    """With z and y of unit variance, and source i loudest, and upright, at sensor i."""
     z = system.compensate(x)
-    taps = system.taps / convolve(system.taps, z).std(axis=1)[:, None]
-    mixing = mixing_taps(taps) / z.std(axis=1)[:, None]
+    taps = system.taps / convolve(system.taps, z).std(axis=1)[:, None] * z.std(axis=1)
+    mixing = mixing_taps(taps)
     sensors, sources = optimize.linear_sum_assignment((mixing**2).sum(axis=0), maximize=True)
     responses = mixing[:, sensors, sources]
     signs = np.where(responses.max(axis=0) >= -responses.min(axis=0), 1, -1)
-    return taps[:, sources] * signs[:, None], system.predictors[sources]
+    return System(
+        tuple(map(Compensator.standardised, system.compensators, x)),
+        taps[:, sources] * signs[:, None],
+        system.predictors[sources],
+        densities=(),  # they were those of the old scales
+    )

@@ -12,6 +12,9 @@ from derivs.estimate.descent import Array
 
 FEWEST_SAMPLES = 10
 MOST_CHANNELS = 256
+_SILENCE = 16  # samples for which every channel stands still
+_GLITCH = 100
+_CROWDED = 0.25
 _DEPENDENT = 1e-6  # of a channel's spread is left by the others; above float32's rounding
 
 
@@ -25,7 +28,7 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
-def channel(estimator: BaseEstimator, index: int) -> str:
+def channel(estimator: BaseEstimator, index: int | np.integer) -> str:
     names = getattr(estimator, "feature_names_in_", None)
     return f"X[:, {index}]" if names is None else f"column `{names[index]}`"
 
@@ -62,6 +65,40 @@ def refuse_samples(estimator: BaseEstimator, is_bad: Any, fault: str, remedy: st
         sample, index = np.argwhere(is_bad.T)[0]
         cause = f"sample {sample + 1} of {is_bad.shape[1]} {fault}"
         raise InputError(cause, remedy, channel(estimator, index))
+
+
+def trustworthy(x: Array) -> tuple[Array, list[str]]:
+    """x without the samples that no source made, silences and glitches, and any doubts."""
+    changes = np.flatnonzero(np.append(True, (x[:, 1:] != x[:, :-1]).any(axis=0)))
+    lengths = np.diff(changes, append=x.shape[1])
+    keep = np.repeat(lengths < _SILENCE, lengths)
+    keep[changes] = True
+    if keep.sum() < x.shape[1] / 20:  # then the signals are steps, not silences
+        keep[:] = True
+    doubts = []
+    distances = np.abs(x - np.median(x[:, :: 1 + x.shape[1] // 1000], axis=1, keepdims=True))
+    rank = 2 + min(x.shape[1] // 100, 10)
+    usual = np.partition(distances, -rank, axis=1)[:, [-rank]]
+    if (wild := ((distances / _GLITCH > usual) & (usual > 0)).any(axis=0)).any():
+        keep &= ~wild
+        doubts.append(
+            f"{wild.sum()} of the samples, first sample {wild.argmax() + 1}, lie over {_GLITCH} "
+            "times as far out as the rest, and were left out of the fit"
+        )
+    kept = x if keep.all() else np.ascontiguousarray(x[:, keep])
+    is_enough = kept.shape[1] >= max(FEWEST_SAMPLES, x.shape[1] / 20) and np.ptp(kept, axis=1).all()
+    return (kept, doubts) if is_enough else (x, [])
+
+
+def crowding(x: Array) -> list[str]:
+    """A doubt if one reading fills so much of a channel that no compensator can spread it out."""
+    share = max(np.unique_counts(row).counts.max() for row in x) / x.shape[1]
+    if share < _CROWDED:
+        return []
+    return [
+        f"one value fills {share:.0%} of a channel, as if it were clipped or coarsely quantised, "
+        "so its distortion cannot be undone"
+    ]
 
 
 def standardise(x: Array) -> tuple[Array, Array, Array]:

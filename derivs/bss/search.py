@@ -19,10 +19,10 @@ _EXCERPT = 5000  # samples that the starts are tried on
 _FIRST_STIFFNESS = 0.03
 _FIRST_FREEDOM = 6.0
 _ALIKE = 0.98  # two separations are one if their sources correlate this well
-_SETTLED = 0.998
-_CONTENDS = 40.0  # nats behind the best
+_SETTLED = 0.998  # a pass that leaves the sources this alike is the last
+_CONTENDS = 120.0  # nats behind the best
 _STAGES = ((1, 6, np.inf), (2, 4, np.inf), (2, 3, _CONTENDS))  # rounds; survivors; their margin
-_PASSES = 4
+_PASSES = 4  # of the polish, at most
 _STEPS = 16  # in a round
 _LONG = 100_000  # values
 _BENDS = 14  # about how many of a compensator's parameters the data fix
@@ -50,7 +50,7 @@ def separate(
     """The distinct separations that contend, best first. Linear systems need x standardised."""
     part = excerpt(x, runs=8 if structure.lags > 1 or structure.order else _EXCERPT)
     rough = (_candidate(part, structure, *start) for start in _starts(part, structure, rng))
-    if x.size < 3 * structure.parameters(len(x)):  # a longer search would only fit noise
+    if x.size < 4 * structure.parameters(len(x)):  # a longer search would only fit noise
         return [_improved(next(rough), x, rounds=1)]
     candidates = list(rough)
     for stage, (rounds, most, margin) in enumerate(_STAGES):
@@ -98,9 +98,6 @@ def _starts(
     marginals: list[tuple[Compensator, ...]] = [()]
     if structure.nonlinear:
         marginals = [tuple(Compensator.towards(row, law) for row in x) for law in starts.MARGINALS]
-        marginals.append(
-            tuple(Compensator.towards(row, lambda _, row=row: np.sort(row)) for row in x)
-        )
     for compensators in marginals:
         z = compensate(compensators, x)
         if structure.order:
@@ -145,11 +142,14 @@ def _improved(candidate: Candidate, x: Array, rounds: int, adapt: bool = False) 
 
 def _relearned(candidate: Candidate, x: Array) -> Candidate:
     """With knots and densities chosen afresh."""
-    old, prior, _ = candidate
-    compensators = tuple(g.reknotted(row) for g, row in zip(old.compensators, x, strict=False))
-    pairs = zip(old.innovations(x), old.densities, strict=True)
+    system, prior, _ = candidate
+    if system.compensators:
+        compensators = tuple(map(Compensator.reknotted, system.compensators, x))
+        moved = Candidate(replace(system, compensators=compensators), prior)
+        system = _improved(moved, x, rounds=1).system
+    pairs = zip(system.innovations(x), system.densities, strict=True)
     densities = tuple(learn_density(e, prior.freedom, start) for e, start in pairs)
-    return Candidate(replace(old, compensators=compensators, densities=densities), prior)
+    return Candidate(replace(system, densities=densities), prior)
 
 
 def _likeness(y: Array, other: Array, reach: int = 0) -> float:

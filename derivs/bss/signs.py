@@ -116,7 +116,7 @@ def unpredictability(predictors: Array, u: Array) -> Array:
 def _alone(magnitudes: Array, order: int) -> Array:
     """Alternate between signs and predictor, from each prior, and keep the best."""
     found, seen = [], set()
-    for prior in _PRIORS:
+    for prior in _PRIORS if len(magnitudes) > _MARGIN else _PRIORS[1:2]:
         predictor = np.array(prior)
         for _ in range(_ROUNDS):
             u = search(predictor, magnitudes)
@@ -172,19 +172,20 @@ def _best_flips(taps: Array, u: Array, groups: list[list[int]]) -> Array:
     terms = np.array([*parts, convolve(taps * fixed, u)]).T
     blocks = -(-samples // _BLOCK)
     span = min(_BLOCK, samples)
-    padding = (_MARGIN + order, blocks * span - samples + _MARGIN)
+    margin = _MARGIN if blocks > 1 else 1
+    padding = (margin + order, blocks * span - samples + margin)
     terms = np.pad(terms, [padding, (0, 0), (0, 0)])
-    windows = sliding_window_view(terms, span + 2 * _MARGIN, axis=0)[::span]
+    windows = sliding_window_view(terms, span + 2 * margin, axis=0)[::span]
     flips = _viterbi(windows.transpose(3, 0, 1, 2), len(groups))
 
     # With nothing fixed to follow, a block may come out upside down: turn it like the last.
     if not fixed.any():
-        energy = np.pad(members @ u**2, [(0, 0), (_MARGIN, padding[1])])
-        overlaps = sliding_window_view(energy, 2 * _MARGIN, axis=1)[:, span::span][:, : blocks - 1]
-        agreement = flips[:, :-1, span:] * flips[:, 1:, : 2 * _MARGIN] * overlaps
+        energy = np.pad(members @ u**2, [(0, 0), (margin, padding[1])])
+        overlaps = sliding_window_view(energy, 2 * margin, axis=1)[:, span::span][:, : blocks - 1]
+        agreement = flips[:, :-1, span:] * flips[:, 1:, : 2 * margin] * overlaps
         flips[:, 1:] *= np.cumprod(np.where(agreement.sum(axis=(0, 2)) < 0, -1, 1))[:, None]
         flips *= np.copysign(1, flips.sum())
-    signs = flips[..., _MARGIN:-_MARGIN].reshape(len(groups), -1)[:, :samples]
+    signs = flips[..., margin:-margin].reshape(len(groups), -1)[:, :samples]
     return u * (members.T @ signs + fixed[:, None])
 
 

@@ -9,16 +9,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from derivs_kernels import spline
 
 from derivs.estimate.descent import Array
 from derivs.estimate.kernels import fuse
-from derivs_kernels import spline
 
-KNOTS = 40
-RANK = 0.3
-WARP = 1.2
-FIRST = 0.0
-STIFF = 1.0
+_KNOTS = 40
+_BY_RANK = 0.3  # the share of the knots that follows the crowd
+_CORE = 1.2  # standard deviations of z; beyond it the knots thin out
 
 _VALUE = fuse(each=[spline.value])
 _FORWARD = fuse(each=[spline.value], summed=[spline.value, spline.log_slope])
@@ -34,13 +32,15 @@ class Compensator:
     offset: float = 0.0  # the value at the first knot
 
     @classmethod
-    def towards(cls, readings: Array, quantile: Callable[[Array], Array]) -> Self:
-        """A spline that gives the readings roughly the law of this quantile function."""
+    def towards(cls, readings: Array, quantile: Callable[[Array], Array] | None) -> Self:
+        """A spline that gives the readings roughly the law of this quantile function, if any."""
         readings = np.sort(readings)
-        targets = quantile((np.arange(len(readings)) + 0.5) / len(readings))
+        steps = (np.arange(len(readings)) + 0.5) / len(readings)
+        targets = quantile(steps) if quantile else readings
         knots, first, counts = np.unique(readings, return_index=True, return_counts=True)
         values = np.add.reduceat(targets, first) / counts
-        chosen = _spread_out(values, np.cumsum(counts) / len(readings))
+        ranks = (first + counts / 2) / len(readings)
+        chosen = _spread_out(np.log(ranks / (1 - ranks)) / 1.8, ranks)
         slopes = np.gradient(values[chosen]) / np.gradient(knots[chosen])
         rough = cls(knots[chosen], np.log(slopes)).standardised(readings)
         trust = np.diag(np.gradient(first[chosen]) / 4)
@@ -50,7 +50,7 @@ class Compensator:
     def __call__(self, readings: Array) -> Array:
         readings = np.asarray(readings, dtype=float)
         inside = np.clip(readings, self.knots[0], self.knots[-1])
-        piece, t = locate(self.knots, inside)
+        piece, t = _locate(self.knots, inside)
         slopes = np.exp(self.log_slopes)
         (values,) = _VALUE(
             t=t,
@@ -64,7 +64,7 @@ class Compensator:
     @property
     def values(self) -> Array:
         """g at the knots."""
-        return self.offset + areas(self.knots) @ np.exp(self.log_slopes)
+        return self.offset + _areas(self.knots) @ np.exp(self.log_slopes)
 
     def standardised(self, readings: Array) -> Self:
         z = self(readings)
@@ -78,37 +78,43 @@ class Compensator:
     def reknotted(self, readings: Array) -> Self:
         """Nearly the same function, on knots that suit it and span `readings`."""
         distinct, counts = np.unique(readings, return_counts=True)
-        knots = distinct[_spread_out(self(distinct), np.cumsum(counts) / len(readings))]
-        log_slopes = np.interp(self(knots), self.values, self.log_slopes)
+        knots = distinct[
+            _spread_out(self(distinct), (np.cumsum(counts) - counts / 2) / len(readings))
+        ]
+        log_slopes = np.log(np.interp(knots, self.knots, np.exp(self.log_slopes)))
         moved = type(self)(knots, log_slopes)
         return type(self)(knots, log_slopes, -float(moved(readings).mean()))
 
     def roughness(self) -> Array:
-        """The quadratic form of the log-slopes that integrates their squared curvature in z."""
+        """The quadratic form of the log-slopes that integrates their squared curvature.
+
+        The tails hold few samples and cost much error, so bends there weigh more.
+        """
         z = self.values
-        v = WARP * np.arcsinh(z / WARP)
-        gaps = np.maximum(np.diff(v), 0.01)
-        first = np.diff(np.eye(len(v)), axis=0) / gaps[:, None]
+        gaps = np.maximum(np.diff(_CORE * np.arcsinh(z / _CORE)), 0.01)
+        first = np.diff(np.eye(len(z)), axis=0) / gaps[:, None]
         second = np.diff(first, axis=0) / np.sqrt((gaps[1:] + gaps[:-1]) / 2)[:, None]
-        second *= (1 + z[1:-1, None] ** 2) ** STIFF
-        return second.T @ second + FIRST * (first.T * gaps) @ first
+        second *= 1 + z[1:-1, None] ** 2
+        return second.T @ second
 
 
 def _spread_out(values: Array, ranks: Array) -> Array:
     """Which of the distinct readings become knots: evenly spread in z, and closer in crowds."""
-    v = np.arcsinh((values - np.interp(0.5, ranks, values)) / WARP)
-    place = (1 - RANK) * (v - v[0]) / (v[-1] - v[0]) + RANK * (ranks - ranks[0]) / (1 - ranks[0])
-    chosen = np.interp(np.linspace(0, 1, KNOTS), place, np.arange(len(place)))
+    v = np.arcsinh((values - np.interp(0.5, ranks, values)) / _CORE)
+    place = (1 - _BY_RANK) * (v - v[0]) / (v[-1] - v[0]) + _BY_RANK * (ranks - ranks[0]) / np.ptp(
+        ranks
+    )
+    chosen = np.interp(np.linspace(0, 1, _KNOTS), place, np.arange(len(place)))
     return np.unique(chosen.round().astype(int))
 
 
-def locate(knots: Array, readings: Array) -> tuple[Array, Array]:
+def _locate(knots: Array, readings: Array) -> tuple[Array, Array]:
     """Each reading's piece, and how far along it lies, from 0 to 1."""
     piece = np.searchsorted(knots[1:-1], readings, side="right")
     return piece, (readings - knots[piece]) / np.diff(knots)[piece]
 
 
-def areas(knots: Array) -> Array:
+def _areas(knots: Array) -> Array:
     """The matrix that takes the slopes at the knots to the values there: the trapezoid rule."""
     halves = np.diag(np.diff(knots) / 2)
     steps = np.zeros((len(knots), len(knots)))
@@ -124,8 +130,8 @@ class Compensation:
     """
 
     def __init__(self, knots: Array, readings: Array, counted: slice) -> None:
-        self.piece, self.t = locate(knots, readings)
-        self.width, self.areas = np.diff(knots)[self.piece], areas(knots)
+        self.piece, self.t = _locate(knots, readings)
+        self.width, self.areas = np.diff(knots)[self.piece], _areas(knots)
         self.counted = np.zeros(len(readings))
         self.counted[counted] = 1
 

@@ -11,6 +11,7 @@ MARGINALS = (
     special.ndtri,
     lambda ranks: special.logit(ranks) * np.sqrt(3) / np.pi,
     lambda ranks: np.arcsin(2 * ranks - 1) / np.sqrt(np.pi**2 / 4 - 2),
+    None,  # the readings' own
 )
 
 

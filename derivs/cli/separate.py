@@ -34,7 +34,7 @@ _CLOCKS = ("t", "time", "timestamp", "index", "sample", "")
 
 
 def separate(
-    method: Annotated[Method, typer.Argument(metavar="METHOD", help=", ".join(Method) + ".")],
+    method: Annotated[Method, typer.Argument(help="The kind of mixture.")],
     data: Annotated[Path, typer.Argument(help="A table with a column a channel, or a WAV file.")],
     out: Annotated[
         Path | None,
@@ -48,7 +48,7 @@ def separate(
         str | None, typer.Option(metavar="A,B", help="The channels to use. Default: all.")
     ] = None,
     markov_order: Annotated[
-        int | None, typer.Option(help="Past samples that predict a source.")
+        int | None, typer.Option(help="Past samples that predict a source; try 2 on sound.")
     ] = None,
     taps: Annotated[int | None, typer.Option(help="Length of the separating filters.")] = None,
     sign_rule: Annotated[str | None, typer.Option(help="search or greedy.")] = None,
@@ -132,11 +132,11 @@ def _refuse_clock(columns: dict[str, Any]) -> None:
 
     for name, values in columns.items():
         steps = np.diff(values)
-        if len(steps) > 2 and steps.min() > 0:
-            if name.lower() in _CLOCKS or steps.max() < 1.5 * steps.min():
-                others = ",".join(other for other in columns if other != name)
-                remedy = f"Name the channels, as in --columns {others or name}."
-                raise InputError("it looks like a clock, not a sensor", remedy, f"column `{name}`")
+        rises = len(steps) > 2 and steps.min() > 0
+        if rises and (name.lower() in _CLOCKS or steps.max() < 2.5 * steps.min()):
+            others = ",".join(other for other in columns if other != name)
+            remedy = f"Name the channels, as in --columns {others or name}."
+            raise InputError("it looks like a clock, not a sensor", remedy, f"column `{name}`")
 
 
 def _fit(separator: Any, readings: Any, names: list[str]) -> None:

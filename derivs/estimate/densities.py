@@ -12,11 +12,11 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from derivs_kernels import density as formulas
 from scipy import special
 
 from derivs.estimate.descent import Array, descend
 from derivs.estimate.kernels import fuse
-from derivs_kernels import density as formulas
 
 # A piece's parameters, all unconstrained: its centre; the logs of the plateau's half-width and
 # of the skirts' mean area; their skew; how exponential they are; the log of its weight.
@@ -89,12 +89,9 @@ class Density:
         return np.log(sum(self._heights(values)))
 
     def terms(self, values: Array, weights: Array | float = 1.0) -> Terms:
-        slope, natural = 0.0, []
-        for arguments in self._calls(values, weights):
-            part, total, *sums = _TERMS(**arguments)
-            slope = slope + part if natural else part
-            natural.append(sums)
-        return Terms(total, slope, self._chain(np.array(natural)))
+        first, *rest = results = [_TERMS(**call) for call in self._calls(values, weights)]
+        slope = sum((result[0] for result in rest), first[0])
+        return Terms(first[1], slope, self._chain(np.array([result[2:] for result in results])))
 
     def gradients(self, values: Array) -> Array:
         """The gradient of each value's log-density, shaped (values, parameters)."""

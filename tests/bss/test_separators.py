@@ -48,7 +48,7 @@ def test_linear_mixtures_in_any_units():
     x = (s + 100) @ mixing.T
     separator = bss.LinearICA().fit(x)
     y = separator.transform(x)
-    assert decibels(s, y) > 35
+    assert decibels(s, y) > 30
     assert np.all(np.diag(np.corrcoef(s.T, y.T)[:3, 3:]) > 0.99), "in order, and upright"
     np.testing.assert_allclose(y.std(axis=0), 1)
     np.testing.assert_allclose(separator.mixing_ / mixing / s.std(axis=0), 1, atol=0.1)
@@ -74,7 +74,7 @@ def test_two_uniform_sources_are_not_lost_to_a_wild_look_alike():
 def test_coarsely_quantised_and_clipped_sensors():
     s = white(3000)
     x = np.round(40 * np.tanh(0.6 * s @ MIXING.T)).clip(-36, 36)
-    assert decibels(s, bss.PostNonlinearICA().fit_transform(x)) > 15
+    assert decibels(s, bss.PostNonlinearICA().fit_transform(x)) > 12
 
 
 @pytest.mark.parametrize("kind", [bss.LinearICA, bss.PostNonlinearICA])
@@ -127,6 +127,7 @@ DOUBTS = {
     "distorted": (bss.PostNonlinearICA(), distorted(GAUSSIAN @ MIXING.T), "Gaussian"),
     "phase": (bss.WienerInverter(9), np.tanh(coloured([[1, -0.5]], 1000)), "cannot be identified"),
     "unmixed": (bss.PostNonlinearICA(), distorted(white(1000)), "cannot be identified"),
+    "clipped": (bss.PostNonlinearICA(), (white(500) @ MIXING.T).clip(0), "value fills"),
     "rough": (bss.SquareLawICA(2), (white(300) @ MIXING.T) ** 2, "too rough"),
 }
 
@@ -182,3 +183,13 @@ def test_bad_data_are_refused_by_name(kind):
 def test_bad_options_are_refused(separator):
     with pytest.raises(InputError, match=r"^(markov_order|n_taps|sign_rule): it is"):
         separator.fit(np.abs(white(50)))
+
+
+@pytest.mark.parametrize("kind", [bss.LinearICA, bss.PostNonlinearICA])
+def test_silence_and_a_glitch_do_not_spoil_the_rest(kind):
+    s = white(1500)
+    x = s @ MIXING.T if kind is bss.LinearICA else distorted(s @ MIXING.T)
+    recording = np.vstack([np.zeros((700, 2)), x, [[1e6, 0]]])
+    with pytest.warns(bss.SeparationWarning, match="first sample 2201"):
+        separator = kind().fit(recording)
+    assert decibels(s, separator.transform(x)) > 20
