@@ -39,6 +39,10 @@ def ascend(
     return theta, local, hill.is_level
 
 
+class _Level(Exception):
+    pass
+
+
 class _Hill:
     """The mean log-likelihood, negated, in free coordinates scaled at `theta`."""
 
@@ -63,19 +67,17 @@ class _Hill:
         self.last = (0 * self.scale).tobytes(), _tipped(self._in_free(theta, local))
 
     def climb(self) -> tuple[Array, Local]:
-        options: Any = {"maxiter": _STEPS, "gtol": 0.0, "max_trust_radius": 1e6}
+        method: dict[str, Any] = {
+            "method": "trust-exact",
+            "jac": lambda step: self._at(step).gradient,
+            "hess": lambda step: self._at(step).hessian,
+            "options": {"maxiter": _STEPS, "gtol": 0.0, "max_trust_radius": 1e6},
+        }
         try:
             self._stop_if_level(self.last[1])
-            optimize.minimize(
-                lambda step: self._at(step).value,
-                0 * self.scale,
-                method="trust-exact",
-                jac=lambda step: self._at(step).gradient,
-                hess=lambda step: self._at(step).hessian,
-                options=options,
-            )
-        # SciPy raises the last of these when its subproblem runs out of iterations.
-        except (StopIteration, ValueError, UnboundLocalError):
+            optimize.minimize(lambda step: self._at(step).value, 0 * self.scale, **method)
+        # SciPy raises these when its subproblem overflows, or runs out of iterations.
+        except (_Level, ValueError, UnboundLocalError):
             pass
         return self.best
 
@@ -106,7 +108,7 @@ class _Hill:
         # At a saddle the gain is small too, but there is a way down.
         if gain * self.rows < self.tolerance and values[0] > -1e-6:
             self.is_level = True
-            raise StopIteration
+            raise _Level
 
 
 def _tipped(free: Local) -> Local:

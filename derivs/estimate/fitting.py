@@ -39,6 +39,7 @@ def fit(
     rows that may be left out when no parameter value explains them all. A fit that takes long
     reports its `progress` on standard error. One that finds no maximum raises `FitError`.
 
+    >>> from derivs import Model
     >>> model = Model(data={"y": "real"}, parameters={"m": "real"}, loglik="-(y - m)^2/2")
     >>> result = fit(model, {"y": [1, 2, 3, 6]})
     >>> round(result.params["m"], 6), result.stderr["m"]

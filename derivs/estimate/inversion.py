@@ -63,10 +63,11 @@ class Inverter:
     def ambiguous(self, theta: Array) -> np.ndarray:
         """Which rows have a second solution in the domain, as far as a few more starts can tell."""
         found = np.array(list(self.anywhere(theta).values()))
+        found[:, ~self._inside(found)] = np.nan
         known, differs = [*self.columns.values(), *theta], np.zeros(found.shape[1], bool)
         for point in self._cloud.T[: 0 if self.model.inverse else 8]:
             other, _ = self._newton(known, point[:, None] + 0 * found, confined=True)
-            differs |= (np.abs(other - found) > 1e-3 * found.std(axis=1)[:, None]).any(axis=0)
+            differs |= np.abs(other - found).sum(axis=0) > 1e-4 * (np.abs(found).sum(axis=0) + 1e-3)
         return differs
 
     @cached_property

@@ -15,9 +15,10 @@ from derivs.estimate.problem import Problem
 from derivs.estimate.starts import Starts
 from derivs.estimate.tables import Array
 
-_SAMPLES = (2000, 30_000)  # the second, if the first leads to no maximum
+_SAMPLES = (2000, 30_000)  # the second, if the first leads to no maximum or to several
 _FEWEST_STARTS, _MOST_STARTS, _MOST_BLIND_STARTS = 4, 32, 8
 _CONTENDERS = 4
+WEAK_POLE = 40.0  # more than log(1/distance) reaches in floating point
 
 
 def search(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
@@ -25,11 +26,14 @@ def search(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
     for size in _SAMPLES:
         sample = problem.sample(max(size, 50 * len(problem.model.parameters)))
         found = _explore(sample, given)
+        is_plain = not any(p.is_level and not is_tie(sample, found[0], p) for p in found[1:])
         if sample is not problem:
             problem.progress.stage = f"climbing on all {problem.rows:,} rows"
-            found = [_refine(problem, peak) for peak in _contenders(found, sample.rows)]
+            found = [
+                _refine(problem, p.theta, p.covariance) for p in _contenders(found, sample.rows)
+            ]
         peaks = _distinct(problem, peaks + found)
-        if sample is problem or peaks[0].flaw in (None, "unexplained"):
+        if sample is problem or peaks[0].unexplained or (is_plain and not peaks[0].flaw):
             break
     return peaks
 
@@ -41,7 +45,7 @@ def follow(problem: Problem, theta: Array) -> Peak:
         if unexplained:
             return nowhere(problem, theta, unexplained)
         theta = centre(problem, theta)[0]
-    return _refine_from(problem, _fit_densities(problem, theta), None)
+    return _refine(problem, _fit_densities(problem, theta))
 
 
 def _fit_densities(problem: Problem, theta: Array) -> Array:
@@ -54,7 +58,12 @@ def _fit_densities(problem: Problem, theta: Array) -> Array:
 
 
 def _rank(peak: Peak) -> tuple[int, bool, float]:
-    # A climb that never levelled off met a pole, whose height says nothing about the estimate.
+    """A climb that never levelled off met a pole, whose height says nothing about the estimate.
+
+    But a pole at an edge is weak: what stands far above it belongs to the hill that it is on.
+    """
+    if peak.flaw == "edge":
+        return 0, False, WEAK_POLE - peak.loglik
     return peak.unexplained, not peak.is_level, -peak.loglik - 1e-6 * (peak.flaw is None)
 
 
@@ -80,7 +89,10 @@ def _contenders(peaks: list[Peak], rows: int) -> list[Peak]:
         peak
         for peak in peaks[:_CONTENDERS]
         if peak is best
-        or (peak.is_level and peak.loglik > best.loglik - 0.5 * rows**0.5)
+        or (
+            peak.is_level
+            and peak.loglik > best.loglik - 0.5 * rows**0.5 - WEAK_POLE * bool(best.flaw)
+        )
         or 0 < peak.unexplained <= 2 * best.unexplained
     ]
 
@@ -130,7 +142,7 @@ def _start_from(
     programs = problem.programs
     loose = [i for i in range(len(theta)) if i not in (*programs.mixers, *held)]
     if not problem.model.sources:
-        return _refine_from(problem, starts.improved(theta, loose, tries), None)
+        return _refine(problem, starts.improved(theta, loose, tries))
     theta, unexplained = enter(problem, theta, passes=1 if programs.learned else 3)
     if unexplained:
         return _blind(problem, theta) if programs.learned else nowhere(problem, theta, unexplained)
@@ -166,11 +178,8 @@ def _mirror_images(
     return found
 
 
-def _refine(problem: Problem, peak: Peak) -> Peak:
-    return _refine_from(problem, peak.theta, peak.covariance)
-
-
-def _refine_from(problem: Problem, theta: Array, covariance: Array | None) -> Peak:
+def _refine(problem: Problem, theta: Array, covariance: Array | None = None) -> Peak:
+    """Climb from `theta`, and again from well inside the region if that met its edge."""
     ascent = _blind if problem.programs.learned else climb
     peak = ascent(problem, theta)
     if peak.unexplained or peak.is_level or (peak.loglik > -np.inf and not problem.model.sources):

@@ -140,8 +140,9 @@ def _floats(values: Any, name: str) -> Array:
         column = np.ma.filled(array.astype(float, copy=False), np.nan)
     except (TypeError, ValueError, OverflowError):
         column = np.array([_float_or_nan(cell) for cell in array])
-    if not (finite := np.isfinite(column)).all():
-        row = int(finite.argmin())
+    # The extremes show any NaN or infinity, with no memory for each row.
+    if not np.isfinite([column.min(initial=0), column.max(initial=0)]).all():
+        row = int(np.isfinite(column).argmin())
         raise InputError(
             f"`{array[row]!s:.40}` is not a finite number",
             "Correct it, or remove the row. Rows count from 0.",

@@ -6,6 +6,7 @@ from derivs.estimate.feasibility import interval
 from derivs.estimate.peaks import Peak
 from derivs.estimate.problem import Problem
 from derivs.estimate.result import FitError
+from derivs.estimate.search import WEAK_POLE
 from derivs.estimate.tables import Table
 
 _LISTED = 10
@@ -67,7 +68,7 @@ def failure(problem: Problem, peak: Peak, table: Table, aside: np.ndarray, budge
         case _:
             cause = f"the search did not converge (it stopped at {_point(problem, peak)})"
             remedy = "Check that the likelihood is smooth and bounded, or give starting values."
-    error = FitError(cause, remedy, table.origin)
+    error = FitError(cause, " ".join([*_ambiguity(problem, peak), remedy]), table.origin)
     error.reason, error.rows, error.intervals = peak.flaw or "stalled", rows, intervals
     error.stopped_at = dict(zip(names, peak.theta.tolist(), strict=True))
     return error
@@ -93,20 +94,14 @@ def warnings(
             f"The likelihood is nearly as high (by {best.loglik - close[0].loglik:.2g}) at "
             f"{_point(problem, close[0])}, which the standard errors do not allow for."
         )
-    higher = [p for p in rivals if not p.is_level and p.loglik > best.loglik + 1e-3]
-    if higher := [p for p in higher if not (p.flaw == "edge" and problem.model.sources)]:
+    # A mixing's likelihood often has a weak pole at its edge, which is no news.
+    lead = WEAK_POLE / 2 if problem.model.sources else 1e-3
+    if higher := [p for p in rivals if not p.is_level and p.loglik > best.loglik + lead]:
         found.append(
             f"The likelihood is higher at {_point(problem, higher[0])}, where it has no "
             "maximum. This is the best interior maximum."
         )
-    if (
-        problem.model.sources
-        and (twice := problem.sample(200).inverter.ambiguous(best.theta)).any()
-    ):
-        found.append(
-            f"The mixing is not one-to-one: about {twice.mean():.0%} of the rows have a second "
-            "solution, which the likelihood leaves out. Narrow the sources' domains."
-        )
+    found += _ambiguity(problem, best)
     if len(aside):
         found.append(
             f"{len(aside):,} of {table.rows:,} rows set aside: {listed(table, aside.tolist())}."
@@ -117,6 +112,17 @@ def warnings(
             "which assumes that it is the data's true density."
         )
     return found
+
+
+def _ambiguity(problem: Problem, peak: Peak) -> list[str]:
+    if not problem.model.sources:
+        return []
+    share = problem.sample(200).inverter.ambiguous(peak.theta).mean()
+    note = (
+        f"The mixing is not one-to-one: about {share:.0%} of the rows have a second solution, "
+        "which the likelihood leaves out. Narrow the sources' domains."
+    )
+    return [note] if share else []
 
 
 def bounded(problem: Problem, peak: Peak, count: int) -> str:

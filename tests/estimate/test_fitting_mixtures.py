@@ -79,8 +79,8 @@ def test_a_mixing_with_two_solutions_is_pointed_out():
     model = Model(
         sources={"s": "real"},
         parameters={"a": "(0, oo)"},
-        mixing={"x": "a*s^2"},
-        densities={"s": "-(s - 3)^2/2"},
+        mixing={"x": "a*s*(s + 4)"},
+        densities={"s": "-2*(s - 1)^2"},
     )
     assert "not one-to-one" in " ".join(fit(model, simulate(model, 100, {"a": 2})).warnings)
 
