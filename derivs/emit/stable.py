@@ -154,7 +154,8 @@ class Stable:
                 return self._power(node, base, exponent)
             case "log", (u,):
                 return self.logs.log(u)
-            case "log1p", (u,):
+            # Whoever writes log1p(erf(x)) is after its digits near 0, which the tail form lacks.
+            case "log1p", (u,) if (-u if u.op == "neg" else u).op not in _ODD:
                 return self.logs.log(self(1 + u))
             case "log1mexp", (u,):
                 return self.logs.of_small_hazard(-u)

@@ -60,6 +60,7 @@ GROUPS = {
         ],
         [x for x in TAILS if 0.5 < abs(x) < 200],
     ),
+    "careful": (["log1p(erf(x))", "log1p(-tanh(x))"], [1e-30, -1e-9, 0.3]),
     "left": (["log(1 - exp(x))", "log(exp(-x) - 1)"], [x for x in TAILS if x < 0]),
     "small": (
         ["log(1 + x)", "log(1 - x)", "1 - cos(x)", "sqrt(1 + x) - 1", "a^x - 1", "log(1 + x^2)"],
