@@ -77,8 +77,8 @@ def simplest_between(low: Fraction | None, high: Fraction | None) -> Fraction:
 
 
 def boundaries(*roots: Node) -> list[Node]:
-    """For each comparison inside the formulas, the difference of its sides."""
-    inside = postorder(*map(unfold, roots))
+    """For each comparison inside unfolded formulas, the difference of its sides."""
+    inside = postorder(*roots)
     return list(dict.fromkeys(n.args[0] - n.args[1] for n in inside if n.op in COMPARISONS))
 
 
@@ -198,10 +198,13 @@ def _repair(point: Coordinates, domain: Domain, rng: random.Random) -> bool:
     def badness(x: Fraction) -> tuple[bool, int, float]:
         moved = {**point, name: x}
         wrong = broken(moved)
-        gaps = (evaluate(f, moved) for f in (boundaries(target)[-1:] if target in wrong else []))
+        gaps = (
+            evaluate(f, moved) for f in (boundaries(unfold(target))[-1:] if target in wrong else [])
+        )
         gap = sum(math.inf if isinstance(g, Missing) else abs(float(g)) for g in gaps)
         return target in wrong, len(wrong), gap
 
+    functions = boundaries(*map(unfold, domain.assumptions))
     for turn in range(2 * len(domain.assumptions) + 2):
         if not (wrong := broken(point)) or not all(map(names, wrong)):
             break
@@ -209,6 +212,6 @@ def _repair(point: Coordinates, domain: Domain, rng: random.Random) -> bool:
         name = names(target)[turn % len(names(target))]
         interval = domain.intervals[name]
         grid = _grid(*inner_ends(interval))
-        options = landmarks(boundaries(*domain.assumptions), point, name, interval)
+        options = landmarks(functions, point, name, interval)
         point[name] = min([*options, point[name], grid[4], grid[-5]], key=badness)
     return not broken(point)

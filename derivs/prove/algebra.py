@@ -9,7 +9,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
@@ -23,20 +22,17 @@ from derivs.formula.graph import (
     ZERO,
     Node,
     build,
-    call,
     contains,
     plain,
     rewrite,
 )
-from derivs.prove import powers, seams, special, sums, trigonometry
+from derivs.prove import operations, powers, seams
 from derivs.prove.conditions import comparison
-from derivs.prove.instances import COUNT
-from derivs.prove.positivity import NONNEGATIVE, NONZERO, NULL, POSITIVE, Signs, signs_of, times
+from derivs.prove.positivity import NONZERO, NULL, Signs, signs_of, times
 from derivs.prove.region import Region
-from derivs.prove.ring import Choices, Generator, Poly, Ratio, Ring, fraction
-from derivs.prove.signals import Empty, Split, Stuck, Undefined, check_time
+from derivs.prove.ring import Choices, Generator, Poly, Ratio, Ring
+from derivs.prove.signals import Empty, Split, Undefined, check_time
 from derivs.prove.signs import SignOracle
-from derivs.prove.thinness import rarely_zero
 
 _SHORT = 8
 _KEPT = ("abs", "asinh", "atan2", "erfc")
@@ -73,7 +69,7 @@ class Algebra:
         self.set_aside: list[Poly] = []
         # Whether some value is that of a derivative which may not exist.
         self.doubtful = False
-        self._tentative = False
+        self.tentative = False
         self._results: dict[tuple[Any, ...], Ratio] = {}
         self.pi = self.ring.ratio(self.ring.adjoin("pi", PI).poly)
 
@@ -127,11 +123,11 @@ class Algebra:
     @contextmanager
     def tentatively(self) -> Iterator[None]:
         """Evaluate what a side may be defined without, so that no point may be set aside."""
-        before, self._tentative = self._tentative, True
+        before, self.tentative = self.tentative, True
         try:
             yield
         finally:
-            self._tentative = before
+            self.tentative = before
 
     def value(self, root: Node) -> Ratio:
         values, stack = self.values, [root]
@@ -249,161 +245,10 @@ class Algebra:
         if node.op == "derivative":
             return seams.derivative(self, node)
         if node.op == "log" and node.args[0].op == "abs":
-            return powers.log_size(self, self._nonzero(args[0]))
+            return powers.log_size(self, operations.nonzero(self, args[0]))
         # The path of a derivative repeats its function, with `x + step` for `x`.
         key = (node.op, node.value, *args)
         if key not in self._results:
             check_time(self.ring.choices.deadline)
-            self._results[key] = self.apply(node.op, *args, detail=node.value)
+            self._results[key] = operations.apply(self, node.op, *args, detail=node.value)
         return self._results[key]
-
-    def apply(self, op: str, *args: Ratio, detail: Any = None) -> Ratio:
-        ring = self.ring
-        match op, args:
-            case "number", _:
-                return ring.constant(detail)
-            case "symbol", _:
-                return self._variable(detail)
-            case "pi", _:
-                return self.pi
-            case "step", _:
-                return ring.zero
-            case "undefined", _:
-                raise Undefined
-            case "add", (a, b):
-                return a + b
-            case "sub", (a, b):
-                return a - b
-            case "neg", (a,):
-                return -a
-            case "mul", (a, b):
-                return self._named(a) * self._named(b)
-            case "div", (a, b):
-                return a / self._nonzero(b)
-            case "pow", (a, b):
-                return self._power(a, b)
-            case "sqrt", (a,):
-                return self._power(a, ring.constant(Fraction(1, 2)))
-            case "abs", (a,):
-                return powers.size(self, a)
-            case "exp", (a,):
-                return powers.exp(self, a)
-            case "log", (a,):
-                return powers.log_size(self, self._positive(a))
-            case (("cos" | "sin"), (a,)):
-                return trigonometry.cos_sin(self, a)[op == "sin"]
-            case "atan", (a,):
-                return trigonometry.atan(self, a)
-            case "asin", (a,):
-                for room in (1 - a, 1 + a):
-                    self._require(room, NONNEGATIVE)
-                return trigonometry.asin(self, a)
-            case "asinh", (a,):
-                return powers.log_size(self, a + powers.size_power(self, a * a + 1, Fraction(1, 2)))
-            case "erf", (a,):
-                return 1 - special.erfc(self, a)
-            case "erfc", (a,):
-                return special.erfc(self, a)
-            case "gamma", (a,):
-                return special.gamma(self, self._off_poles(a))
-            case "loggamma", (a,):
-                return powers.log_size(self, special.gamma(self, self._positive(a)))
-            case "polygamma", (order, a) if order.rational is not None:
-                return special.polygamma(self, int(order.rational), self._off_poles(a))
-            case "besselk", (order, a):
-                return special.bessel(self, op, order, self._positive(a))
-            case "besseli", (order, a):
-                self._bessel_domain(order, a)
-                return special.bessel(self, op, order, a)
-            case "mean", (a,):
-                return sums.mean(self, a)
-            case "sum", (a,):
-                count = self.find("count") or ring.adjoin("count", COUNT)
-                return sums.mean(self, a) * ring.ratio(count.poly)
-            case "call", _:
-                g = self.find("call", *args, detail=detail)
-                node = call(detail[0], [a.node for a in args], detail[1])
-                return ring.ratio((g or ring.adjoin("call", node, *args, detail=detail)).poly)
-        raise Stuck(f"the algebra does not know `{op}`")
-
-    def _variable(self, name: str) -> Ratio:
-        if g := self.find("variable", detail=name):
-            return self.ring.ratio(g.poly)
-        g = self.ring.adjoin("variable", Node("symbol", value=name), detail=name)
-        x, interval = self.ring.ratio(g.poly), self.region.whole.intervals[name]
-        for end, included, side in (
-            (interval.low, interval.includes_low, 1),
-            (interval.high, interval.includes_high, -1),
-        ):
-            if end is not None:
-                gap = (x - self.evaluate(end)) * side
-                if self.signs.of_poly(gap.den) == POSITIVE:
-                    self.region.add(gap.num, NONNEGATIVE if included else POSITIVE, False)
-        return x
-
-    def _named(self, value: Ratio) -> Ratio:
-        """In a coarse attempt, a short sum of variables is one generator in a product."""
-        ring = self.ring
-        if not ring.choices.coarse or not 1 < len(value.num) <= 100 or not value.den.is_one():
-            return value
-        if any(g.kind != "variable" for g in ring.used(value.num)):
-            return value
-        lead = fraction(value.num.leading_coefficient())
-        unit = value / lead
-        g = self.find("name", unit) or ring.adjoin("name", unit.node, unit)
-        return ring.ratio(g.poly) * lead
-
-    def _require(self, value: Ratio, signs: Signs) -> Ratio:
-        if not self.signs.test(value, signs):
-            raise Undefined
-        return value
-
-    def _nonzero(self, value: Ratio) -> Ratio:
-        for factor, _ in self.ring.factor(value.num)[1]:
-            signs = self.signs.of_factor(factor)
-            open_question = 0 in signs and signs != NULL and not self._tentative
-            if open_question and (self.thin or rarely_zero(self, factor)):
-                self.set_aside.append(factor)
-                self.region.add(factor, signs - NULL)
-        return self._require(value, NONZERO)
-
-    def _positive(self, value: Ratio) -> Ratio:
-        if -1 not in self.signs.of(value):
-            self._nonzero(value)
-        return self._require(value, POSITIVE)
-
-    def _off_poles(self, value: Ratio) -> Ratio:
-        if -1 not in self.signs.of(value):
-            return self._nonzero(value)
-        if not self.signs.test(value, POSITIVE):
-            self._nonzero(self._half_turns(value)[1])
-        return value
-
-    def _half_turns(self, value: Ratio) -> trigonometry.Turn:
-        """Its sine is zero where the value is whole, and its cosine is then (-1)^value."""
-        return trigonometry.cos_sin(self, self.pi * value)
-
-    def _power(self, base: Ratio, exponent: Ratio) -> Ratio:
-        amount = exponent.rational
-        if amount is not None and amount <= 0:
-            self._nonzero(base)
-        if amount is not None and amount.denominator == 1:
-            return (self._named(base) if abs(amount) > 8 else base) ** amount.numerator
-        if amount is not None and amount.denominator <= powers.HIGHEST_ROOT:
-            return powers.size_power(self, self._require(base, NONNEGATIVE), amount)
-        if self.signs.test(base, POSITIVE):
-            return powers.positive_power(self, base, exponent)
-        if self.signs.test(base, NULL):
-            self._require(exponent, POSITIVE)
-            return self.ring.zero
-        parity, off_whole = self._half_turns(exponent)
-        self._require(off_whole, NULL)
-        return parity * powers.positive_power(self, base, exponent)
-
-    def _bessel_domain(self, order: Ratio, x: Ratio) -> None:
-        if order.rational is not None and order.rational.denominator == 1:
-            return
-        if not self.signs.test(x, POSITIVE) and not (
-            self.signs.test(x, NULL) and self.signs.test(order, POSITIVE)
-        ):
-            self._require(self._half_turns(order)[1], NULL)

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from derivs.errors import InputError
-from derivs.formula import floats
 from derivs.formula.domain import Domain
-from derivs.formula.graph import SUMS, UNDEFINED, ZERO, Node, contains, names
+from derivs.formula.graph import SUMS, UNDEFINED, ZERO, Node, contains
 from derivs.prove.conditions import tidy
 from derivs.prove.proof import Unproved, Void, prove
 from derivs.prove.refutation import Counterexample, Search
@@ -35,14 +34,13 @@ def decide(left: Node, right: Node, domain: Domain, deadline: float | None = Non
     if contains(left, *SUMS) or contains(right, *SUMS):
         for side in (left, right):
             refuse_loose_samples(side, domain.per_sample)
-    narrow = _relevant(domain, left, right)
-    search = Search(left, right, narrow, deadline)
+    search = Search(left, right, domain, deadline)
     try:
         found = search.glance()
         if found is None:
             try:
-                outcome = prove(floats.exact(left), floats.exact(right), narrow, deadline)
-                return _proved(outcome, search, narrow, deadline)
+                outcome = prove(left, right, domain, deadline)
+                return _proved(outcome, search, search.domain, deadline)
             except Unproved as failure:
                 found = search.thorough(failure)
                 obstacle = failure.obstacle
@@ -57,9 +55,8 @@ def decide(left: Node, right: Node, domain: Domain, deadline: float | None = Non
 
 def proves(left: Node, right: Node, domain: Domain, deadline: float | None = None) -> bool:
     """Whether the algebra shows the sides equal, with no search for a counterexample."""
-    narrow = _relevant(domain, left, right)
     try:
-        return isinstance(prove(floats.exact(left), floats.exact(right), narrow, deadline), list)
+        return isinstance(prove(left, right, domain, deadline), list)
     except (Unproved, OutOfTime):
         return False
 
@@ -70,7 +67,7 @@ def possible_signs(node: Node, domain: Domain, deadline: float | None = None) ->
     return frozenset(
         sign
         for sign, test in tests.items()
-        if not is_empty(Domain(domain.intervals, (*domain.assumptions, test)), deadline)
+        if not is_empty(replace(domain, assumptions=(*domain.assumptions, test)), deadline)
     )
 
 
@@ -82,13 +79,6 @@ def is_empty(domain: Domain, deadline: float | None = None) -> bool:
         return prove(UNDEFINED, UNDEFINED, domain, deadline) is Void.EMPTY
     except (Unproved, OutOfTime):
         return False
-
-
-def _relevant(domain: Domain, left: Node, right: Node) -> Domain:
-    """The domain without the variables that neither the sides nor the assumptions hold."""
-    used = set(names(left, right, *domain.assumptions))
-    intervals = {name: interval for name, interval in domain.intervals.items() if name in used}
-    return Domain(intervals, tuple(map(floats.exact, domain.assumptions)), domain.per_sample)
 
 
 def _proved(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from flint import arb
 
@@ -128,8 +128,10 @@ class Judge:
             return Missing.UNKNOWN
 
     def _undefined_around(self, side: Node, point: Exact) -> bool:
-        centres = {name: evaluate(_node(x), {}, 256) for name, x in point.items()}
         with working_precision(256):
+            centres: dict[str, Any] = {
+                name: evaluate(_node(x), {}, 256) for name, x in point.items()
+            }
             balls = {name: x + arb(0, float(_NEARBY)) for name, x in centres.items()}
         if evaluate(side, balls, 256) is Missing.UNDEFINED:
             return True

@@ -110,7 +110,8 @@ def _between_roots(coefficients: list[Poly], limits: Range) -> Signs:
     poly = fmpq_poly([c.leading_coefficient() for c in coefficients])
     low, high = limits.low, limits.high
     with working_precision(128):
-        for root, _ in poly.complex_roots():
+        roots: list[Any] = poly.complex_roots()
+        for root, _ in roots:
             below = low > -INF and root.real <= rational(low)
             above = high < INF and root.real >= rational(high)
             if root.imag.contains(0) and not below and not above:

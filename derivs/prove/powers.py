@@ -63,7 +63,7 @@ def log_size(algebra: Algebra, value: Ratio) -> Ratio:
 def _factors(algebra: Algebra, value: Ratio) -> list[tuple[Poly, int]]:
     """The factors of the size, primes among them."""
     ring = algebra.ring
-    constant, factors = value.factors()
+    constant, factors = value.factors()[0], list(value.factors()[1])
     for cosine in ring.of_kind("cos"):
         # (1 - sin)(1 + sin) is a square.
         pair = [cosine.args[1].num + end for end in (1, -1)]
@@ -210,7 +210,8 @@ def _as_power(algebra: Algebra, value: Ratio) -> Ratio | None:
     for g in ring.used(value.num):
         if g.kind == "root" and (inner := ring.as_generator(g.args[0].num)):
             coefficients = ring.coefficients(value.num, inner)
-            lifted = sum(c * g.poly ** (k * g.detail) for k, c in enumerate(coefficients))
+            terms = (c * g.poly ** (k * g.detail) for k, c in enumerate(coefficients))
+            lifted = sum(terms, ring.zero.num)
             if any(power > 1 for _, power in ring.factor(lifted)[1]):
                 return Ratio(ring, lifted, value.den)
     return None

@@ -12,12 +12,12 @@ from enum import Enum
 from typing import TypeVar
 
 from derivs.errors import LimitError
+from derivs.formula import floats
 from derivs.formula.domain import Domain
 from derivs.formula.functions import sqrt
-from derivs.formula.graph import SUMS, Node, contains, postorder, substitute, symbol
+from derivs.formula.graph import SUMS, Node, contains, names, postorder, substitute, symbol
 from derivs.prove import sums
 from derivs.prove.algebra import Algebra, primitives
-from derivs.prove.instances import COUNT
 from derivs.prove.positivity import ANY, NULL, Signs
 from derivs.prove.ring import TOO_LARGE, Choices, Poly, Ratio
 from derivs.prove.signals import Empty, Restart, Split, Stuck, Undefined, check_time
@@ -65,13 +65,22 @@ class Problem:
         return Problem(put(self.left), put(self.right), domain, bindings)
 
 
+def relevant(domain: Domain, left: Node, right: Node) -> Domain:
+    """The domain without the variables that neither the sides nor the assumptions hold."""
+    used = set(names(left, right, *domain.assumptions))
+    intervals = {name: interval for name, interval in domain.intervals.items() if name in used}
+    return Domain(intervals, tuple(map(floats.exact, domain.assumptions)), domain.per_sample)
+
+
 def prove(left: Node, right: Node, domain: Domain, deadline: float | None = None) -> Outcome:
     """Raises `Unproved` if the algebra does not show the sides equal."""
-    sides = (left, right)
-    if any(node.op in SUMS for node in postorder(*sides)):
-        sides = sums.term_by_term(left, right, domain.per_sample) or sides
-    if not any(node.op in SUMS and node is not COUNT for node in postorder(*sides)):
-        domain = replace(domain, per_sample=frozenset())
+    domain, sides = relevant(domain, left, right), (left, right)
+    inside = {node.op for node in postorder(*sides)}
+    if "float" in inside:
+        sides = floats.exact(left), floats.exact(right)
+    linear = sums.term_by_term(*sides, domain.per_sample) if inside & SUMS else sides
+    if linear and not any(contains(assumption, *SUMS) for assumption in domain.assumptions):
+        sides, domain = linear, replace(domain, per_sample=frozenset())
     problem = Problem(primitives(sides[0]), primitives(sides[1]), domain)
     choices = Choices(deadline, coarse=None)
     while True:
@@ -137,7 +146,8 @@ class _Cases:
         poly = split.polynomial
         by_sample = algebra.differs_by_sample(algebra.ring.ratio(poly))
         mixed = "the samples may lie in different cases"
-        if by_sample and not in_assumptions:
+        # Only a split that the assumptions settle alike for each sample is sound.
+        if by_sample and (not in_assumptions or algebra.ring.of_kind("mean")):
             raise Stuck(mixed)
         # An equation among the assumptions makes a thin case a whole part of the domain.
         whole = in_assumptions and _has_equation(problem.domain) and not algebra.thin

@@ -9,6 +9,7 @@ from itertools import islice, product
 
 from flint import arb
 
+from derivs.errors import LimitError
 from derivs.formula.balls import Missing, evaluate, to_fraction, working_precision
 from derivs.formula.domain import Domain
 from derivs.formula.functions import requirement, unfold
@@ -24,11 +25,11 @@ from derivs.formula.graph import (
     substitute,
     symbol,
 )
-from derivs.formula.points import boundaries, landmarks, sample_points, simplest_between
+from derivs.formula.points import boundaries, inner_ends, landmarks, sample_points, simplest_between
 from derivs.formula.text_printer import to_text
 from derivs.prove.instances import FAMILIES, POSITIVE_WAVE, QUADRATIC, Instance
 from derivs.prove.judging import Exact, Finding, Judge, Judgement
-from derivs.prove.proof import Unproved
+from derivs.prove.proof import Unproved, relevant
 from derivs.prove.signals import check_time
 from derivs.prove.stationary import stationary_point
 
@@ -56,7 +57,8 @@ class Counterexample:
 
 class Search:
     def __init__(self, left: Node, right: Node, domain: Domain, deadline: float | None) -> None:
-        self.sides, self.domain, self.deadline = (left, right), domain, deadline
+        self.sides, self.deadline = (left, right), deadline
+        self.whole, self.domain = domain, relevant(domain, left, right)
         self.has_sums = any(contains(side, *SUMS) for side in self.sides)
         self.has_calls = any(n.op == "call" for n in postorder(left, right, *domain.assumptions))
         # How many points gave each finding, and how many agreed to `_EVIDENCE_DIGITS` digits.
@@ -85,7 +87,7 @@ class Search:
         families = FAMILIES if self.has_calls else [POSITIVE_WAVE]
         instances = [self._instance(n, family) for n in counts for family in families]
         faint = None
-        for stage in (partial(self._in_case, failure), *self._stages()):
+        for stage in self._stages(failure):
             for instance in instances:
                 points = stage(instance, len(instances))
                 # A difference too small to print is kept, in case no plainer one turns up.
@@ -95,8 +97,14 @@ class Search:
                     faint = faint or found
         return faint and self._simplest(*faint)
 
-    def _stages(self) -> list[Callable[[Instance, int], Iterator[Exact]]]:
-        return [self._scattered, self._special, self._centres, self._along_lines]
+    def _stages(self, failure: Unproved) -> list[Callable[[Instance, int], Iterator[Exact]]]:
+        return [
+            partial(self._in_case, failure),
+            self._scattered,
+            self._special,
+            self._centres,
+            self._along_lines,
+        ]
 
     def finds_common_point(self, conditions: list[Node]) -> bool:
         """Whether both sides are defined somewhere, so that a proof is not about nothing."""
@@ -151,7 +159,10 @@ class Search:
             values = {symbol(name): number(x) for name, x in point.items()}
             full: dict[str, Fraction | Node] = dict(point)
             for name, node in failure.bindings.items():
-                value = substitute(node, values)
+                try:
+                    value = substitute(node, values)
+                except LimitError:
+                    return
                 full[name] = value.value if value.op == "number" else value
             yield {copy: x for name, x in full.items() for copy in instance.copies(name)}
 
@@ -182,8 +193,9 @@ class Search:
         """Whatever could change a branch or a sign, or hide a narrow bump."""
         judge = self._judge(instance)
         at_rest = {n: ZERO for n in postorder(judge.left, judge.right) if n.op == "step"}
-        inside = postorder(*(unfold(substitute(s, at_rest)) for s in (judge.left, judge.right)))
-        functions = boundaries(*inside, *map(requirement, inside), *judge.domain.assumptions)
+        roots = (judge.left, judge.right, *judge.domain.assumptions)
+        inside = postorder(*(unfold(substitute(root, at_rest)) for root in roots))
+        functions = boundaries(*inside, *map(requirement, inside))
         functions += [node for node in inside if node.op in ("add", "sub", "sin", "cos")]
         return list(dict.fromkeys(functions))
 
@@ -191,9 +203,10 @@ class Search:
         work = _LINE_WORK // shares
         for base in sample_points(self._judge(instance).domain, 1):
             for function in self._functions(instance):
-                if 2 <= (count := len(names(function))) <= 6:
-                    if (work := work - count * _cost(function)) < 0:
-                        return
+                count = len(names(function))
+                if (work := work - min(count, 6) * _cost(function)) < 0:
+                    return
+                if 2 <= count <= 6:
                     yield from filter(None, [stationary_point(function, base)])
 
     def _along_lines(self, instance: Instance, shares: int) -> Iterator[Exact]:
@@ -210,7 +223,7 @@ class Search:
                     yield from ({**base, name: x} for x in values)
 
     def _simplest(self, instance: Instance, point: Exact, judgement: Judgement) -> Counterexample:
-        """Use fewer samples, a plainer function and shorter numbers while the sides still differ."""
+        """Use fewer samples, a plainer function and shorter numbers, while the sides differ."""
         counts = range(1, (instance.samples or 1) + 1)
         for n, family in product(counts, dict.fromkeys([QUADRATIC, instance.family])):
             simpler = self._instance(n, family if self.has_calls else instance.family)
@@ -229,6 +242,9 @@ class Search:
                 if _as_clear(trial := judge({**point, name: x}, precision, exactly), judgement):
                     point, judgement = {**point, name: x}, trial
                     break
+        # A variable that plays no part gets a plain value, so that the point is complete.
+        intervals = replace(instance, general=self.whole).domain.intervals
+        point = {x: point.get(x, simplest_between(*inner_ends(i))) for x, i in intervals.items()}
         return _described(instance, self.sides, point, judgement)
 
 
@@ -252,7 +268,7 @@ def _as_clear(trial: Judgement, best: Judgement) -> bool:
 
 
 def _simpler(x: Fraction | Node) -> list[Fraction]:
-    if x in _TIDY:
+    if isinstance(x, Fraction) and x in _TIDY:
         return _TIDY[: _TIDY.index(x)]
     value = x if isinstance(x, Fraction) else evaluate(x, {})
     if isinstance(value, Missing):

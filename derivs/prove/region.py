@@ -72,8 +72,8 @@ class Region:
         else:
             positive = (m * rational(c) for c, m in ring.terms(poly) if c > 0)
             left, scale = sum(positive, 0 * poly), Fraction(1)
-        sides = (ring.node(side / rational(scale)) for side in (left, left - poly))
-        return comparison(*sides, times(signs, signs_of(scale)))
+        a, b = (ring.node(side / rational(scale)) for side in (left, left - poly))
+        return comparison(a, b, times(signs, signs_of(scale)))
 
     @property
     def domain(self) -> Domain:

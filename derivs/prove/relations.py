@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flint import arb, fmpz_mat
 
@@ -27,7 +27,7 @@ def guess(
     if len(candidates) > _MOST_CANDIDATES:
         return None
     nodes = [region.instance.formula(node) for node in (target, *candidates)]
-    columns = []
+    columns: list[list[Any]] = []
     for point in region.points(search=True) if names(*nodes) else [{}]:
         values = [_scaled(evaluate(node, point, _PRECISION)) for node in nodes]
         if None not in values:
@@ -49,11 +49,12 @@ def guess(
     return None
 
 
-def _scaled(value: arb | Missing) -> int | None:
+def _scaled(value: arb | Missing) -> Any:
+    """A whole number, or None if the value is not known well enough."""
     if isinstance(value, Missing) or not (abs(value) < 10**30 and value.rad() < 2.0**-210):
         return None
     with working_precision(_PRECISION):
-        return int((value * _SCALE).mid().floor().unique_fmpz())
+        return (value * _SCALE).mid().floor().unique_fmpz()
 
 
 def atoms(algebra: Algebra, value: Ratio, known: Sequence[Ratio]) -> list[tuple[Fraction, Ratio]]:

@@ -14,7 +14,6 @@ from typing import Any, TypeAlias
 
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
-from derivs.formula.balls import rational
 from derivs.formula.graph import Node, add_all, multiply_all, names, number
 from derivs.prove.signals import Empty, Restart, Stuck, check_time
 
@@ -84,7 +83,7 @@ class Ring:
         self.zero, self.one = self.constant(0), self.constant(1)
 
     def constant(self, value: Fraction | int) -> Ratio:
-        return Ratio(self, self.context.constant(rational(Fraction(value))), self.unit)
+        return Ratio(self, self.unit * fmpq(value.numerator, value.denominator), self.unit)
 
     def ratio(self, poly: Poly) -> Ratio:
         return Ratio(self, self.reduce(poly), self.unit)
@@ -177,11 +176,14 @@ class Ring:
         """A constant and primitive factors; those of a very large polynomial may be reducible."""
         if poly.is_constant():
             return fraction(poly.leading_coefficient()), []
+        if len(poly) == 1:
+            degrees = poly.degrees()
+            powers = [(g.poly, int(degrees[g.index])) for g in self.used(poly)]
+            return fraction(poly.leading_coefficient()), powers
         key = str(poly)
         if key not in self._factors:
             content = poly.term_content()
-            rest, degrees = poly / content, content.degrees()
-            factors = [(g.poly, int(degrees[g.index])) for g in self.used(content)]
+            rest, factors = poly / content, self.factor(content)[1]
             degree = rest.total_degree()
             if degree > 1 and len(rest) <= _FACTOR_TERMS and degree <= _FACTOR_DEGREE:
                 factors += [(primitive(f), int(power)) for f, power in rest.factor()[1]]
@@ -199,7 +201,7 @@ class Ring:
                 stride = math.gcd(*(k for k, c in enumerate(coefficients) if not c.is_zero()))
                 if g.detail % (2 * stride) == 0:
                     odd = list(enumerate(coefficients))[stride :: 2 * stride]
-                    b = sum(c * g.poly**k for k, c in odd)
+                    b = sum((c * g.poly**k for k, c in odd), 0 * poly)
                     return poly - b, b
         return None
 
@@ -240,10 +242,11 @@ def _cancelled(a: Poly, b: Poly) -> tuple[Poly, Poly]:
 class Ratio:
     """A reduced numerator over a monic denominator, which is left unreduced to keep its factors."""
 
-    __slots__ = ("den", "num", "ring")
+    __slots__ = ("_factors", "den", "num", "ring")
 
     def __init__(self, ring: Ring, num: Poly, den: Poly) -> None:
         self.ring, self.num, self.den = ring, num, den
+        self._factors: tuple[Fraction, list[tuple[Poly, int]]] | None = None
 
     @property
     def is_zero(self) -> bool:
@@ -262,9 +265,12 @@ class Ratio:
         return self.ring.node(self.num) / self.ring.node(self.den)
 
     def factors(self) -> tuple[Fraction, list[tuple[Poly, int]]]:
-        parts = _cancelled(self.num, self.den) if len(self.num) > _LONG else (self.num, self.den)
-        (a, above), (b, below) = map(self.ring.factor, parts)
-        return a / b, [*above, *((f, -power) for f, power in below)]
+        if self._factors is None:
+            long = len(self.num) > _LONG
+            parts = _cancelled(self.num, self.den) if long else (self.num, self.den)
+            (a, above), (b, below) = map(self.ring.factor, parts)
+            self._factors = a / b, [*above, *((f, -power) for f, power in below)]
+        return self._factors
 
     def _lift(self, other: Ratio | Fraction | int) -> Ratio:
         return other if isinstance(other, Ratio) else self.ring.constant(other)

@@ -187,7 +187,7 @@ class _Side:
         return field.apply(node, [self.series(a) for a in node.args])
 
     def _along_seam(self, record: Node) -> Node:
-        """An inner derivative on its seam, when this step moves only variables that are free there."""
+        """An inner derivative on its seam, if this step moves only variables free there."""
         algebra, step = self.field.algebra, Node("step", value=self.step)
         shifts = {
             node.args[0]: node

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from derivs.formula.functions import unfold
 from derivs.formula.graph import ONE, Node, build, is_integer, substitute, symbol
 from derivs.model.differentiation import derivative
+from derivs.prove import operations
 from derivs.prove.positivity import NONZERO, NULL, POSITIVE
 from derivs.prove.ring import Ratio
 from derivs.prove.signals import Undefined
@@ -102,7 +103,7 @@ class SeriesField:
         for power, coefficient in terms:
             totals[power] = totals[power] + coefficient if power in totals else coefficient
         powers = sorted(p for p, c in totals.items() if p < order and not c.is_zero)
-        kept = [p for p in powers[:_MOST_TERMS] if p < max(powers[0], 0) + self.reach]
+        kept = [p for p in powers[:_MOST_TERMS] if p < max(powers[0], Fraction(0)) + self.reach]
         order = powers[len(kept)] if len(kept) < len(powers) else order
         return Series([(power, totals[power]) for power in kept], order)
 
@@ -158,9 +159,9 @@ class SeriesField:
             return a if amount == 1 else self.multiply(a, self._power(a, exponent - 1))
         a = self._led(a)
         if not a.terms:
-            return self.constant(algebra.apply("pow", algebra.ring.zero, exponent))
+            return self.constant(operations.apply(algebra, "pow", algebra.ring.zero, exponent))
         power, lead = a.terms[0]
-        scale = algebra.apply("pow", lead, exponent)
+        scale = operations.apply(algebra, "pow", lead, exponent)
         if power and amount is None:
             return self._small_power(power, exponent, a)
 

@@ -43,8 +43,8 @@ def _rarely_zero(algebra: Algebra, factor: Poly) -> bool:
         points = sample_points(Domain(algebra.region.whole.intervals), 3)
         values = (evaluate(node, point, 256) for point in points)
         return any(not isinstance(value, Missing) and sign_of(value) for value in values)
-    if (g := ring.as_generator(factor)) and g.kind in ("sin", "cos"):
-        return _varies(algebra, g)
+    if (wave := ring.as_generator(factor)) and wave.kind in ("sin", "cos"):
+        return _varies(algebra, wave)
     halves = ring.halves(factor)
     return halves is not None and rarely_zero(algebra, ring.norm(*halves))
 

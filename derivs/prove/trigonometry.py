@@ -13,7 +13,7 @@ from flint import fmpz_poly
 
 from derivs.formula import functions
 from derivs.formula.graph import PI, Node
-from derivs.prove import powers, relations
+from derivs.prove import inequalities, powers, relations
 from derivs.prove.positivity import NONNEGATIVE, POSITIVE
 from derivs.prove.ring import Ratio
 
@@ -112,7 +112,7 @@ def _cos_pi(algebra: Algebra, amount: Fraction) -> Ratio:
         if g is None:
             g = ring.adjoin("algebraic", functions.cos(PI / n), detail=n)
             minimal = fmpz_poly.cos_minpoly(2 * n).coeffs()
-            ring.relate(sum(c * (2 * g.poly) ** k for k, c in enumerate(minimal)))
+            ring.relate(sum((c * (2 * g.poly) ** k for k, c in enumerate(minimal)), ring.zero.num))
         base = ring.ratio(g.poly)
     chebyshev = fmpz_poly.chebyshev_t(amount.numerator).coeffs()
     return sum((base**k * int(c) for k, c in enumerate(chebyshev)), ring.zero)
@@ -161,5 +161,7 @@ def _related_angle(algebra: Algebra, node: Node, turn: Turn) -> Ratio | None:
     if all(signs.of(reach + side) == POSITIVE for side in (total, -total)):
         return total / n
     left_over = n * node - total.node
-    small = all(signs.by_bisection(6 + side) == POSITIVE for side in (left_over, -left_over))
+    small = all(
+        inequalities.by_bisection(signs, 6 + side) == POSITIVE for side in (left_over, -left_over)
+    )
     return total / n if small else None
