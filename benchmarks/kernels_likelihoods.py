@@ -225,7 +225,7 @@ def row(case):
     peers = pip_peers(terms, prepared, theta)
     require_agreement(peers, np.hstack(ours["derivs"]()))
     times = {
-        key: t * 1e9 / N for key, t in race(ours | peers, 4 if "--full" in sys.argv else 1).items()
+        key: t * 1e9 / N for key, t in race(ours | peers, 6 if "--full" in sys.argv else 2).items()
     }
     ratio = min(times[peer] for peer in PEERS) / times["derivs"]
     name = case.__name__.replace("_", " ")
