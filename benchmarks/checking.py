@@ -5,6 +5,7 @@ import sys
 import time
 from itertools import combinations, permutations
 from pathlib import Path
+from statistics import median
 
 import checking_peers as peers
 from sympy import Symbol
@@ -146,19 +147,20 @@ def jacobi():
         yield n, len(model.parameters), verdict.status, verdict.seconds
 
 
-def many_claims(count):
+def many_claims(count, first):
     claims = {
         k: f"partial(log(1 + {k}*x^2)*exp(-x/{k}), x)"
         f" = (2*{k}*x/(1 + {k}*x^2) - log(1 + {k}*x^2)/{k})*exp(-x/{k})"
-        for k in range(count, 2 * count)
+        for k in range(first, first + count)
     }
     taken, report = seconds(lambda: derivs.check(derivs.Model(data={"x": "real"}, claims=claims)))
     return taken if report else float("nan")
 
 
 def growth():
-    many_claims(2)
-    few, many = many_claims(20), many_claims(200)
+    # Each round has new claims, so that no cache helps.
+    rounds = [(many_claims(20, 1000 * k), many_claims(200, 1000 * k + 20)) for k in (1, 2, 3)]
+    few, many = (median(times) for times in zip(*rounds, strict=True))
     yield few, many, many / few
 
 

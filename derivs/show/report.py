@@ -22,6 +22,8 @@ _MAX_FORMULA = 1200
 def print_report(report: Report, console: Console) -> None:
     for line in _lines(report, console):
         line.rstrip()
+        # A pipe on Windows may have no Greek letters.
+        line.plain = line.plain.encode(console.encoding, "replace").decode(console.encoding)
         console.print(line, soft_wrap=True)
 
 

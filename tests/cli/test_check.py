@@ -63,6 +63,12 @@ def test_the_terminal_tells_the_story_and_keeps_text_as_text(run):
     assert "\x1b" not in output
 
 
+def test_a_stream_without_greek_letters_still_gets_the_report(tmp_path):
+    path = tmp_path / "m.toml"
+    path.write_text("title = 'σ'\n" + HEAD + CLAIM, encoding="utf-8")
+    assert "1 proved" in CliRunner(charset="ascii").invoke(app, ["check", str(path)]).output
+
+
 def test_html_replaces_only_its_own_file(run, tmp_path):
     for _ in range(2):
         assert run(claims("sigma = sigma"), "--html", "out.html").exit_code == 0
