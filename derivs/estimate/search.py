@@ -29,9 +29,7 @@ def search(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
         is_plain = not any(p.is_level and not is_tie(sample, found[0], p) for p in found[1:])
         if sample is not problem:
             problem.progress.stage = f"climbing on all {problem.rows:,} rows"
-            found = [
-                _refine(problem, p.theta, p.covariance) for p in _contenders(found, sample.rows)
-            ]
+            found = [_refine(problem, p.theta, p.covariance) for p in _contenders(sample, found)]
         peaks = _distinct(problem, peaks + found)
         if sample is problem or peaks[0].unexplained or (is_plain and not peaks[0].flaw):
             break
@@ -83,16 +81,14 @@ def _is_same(problem: Problem, best: Peak, other: Peak) -> bool:
     return bool((np.abs(best.theta - other.theta) < reach * np.diag(best.covariance) ** 0.5).all())
 
 
-def _contenders(peaks: list[Peak], rows: int) -> list[Peak]:
+def _contenders(problem: Problem, peaks: list[Peak]) -> list[Peak]:
     best = peaks[0]
-    return [
+    lowest = best.loglik - problem.rows**0.5 / 2 - WEAK_POLE * bool(best.flaw)
+    return [best] + [
         peak
-        for peak in peaks[:_CONTENDERS]
-        if peak is best
-        or (
-            peak.is_level
-            and peak.loglik > best.loglik - 0.5 * rows**0.5 - WEAK_POLE * bool(best.flaw)
-        )
+        for peak in peaks[1:_CONTENDERS]
+        if (peak.is_level and peak.loglik > lowest)
+        or is_tie(problem, best, peak)
         or 0 < peak.unexplained <= 2 * best.unexplained
     ]
 
@@ -107,6 +103,8 @@ def _explore(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
         problem.progress.stage = f"start {turn + 1} of at most {most}, on {problem.rows:,} rows"
         if not turn:
             theta, held = starts.plain, starts.given
+        elif turn % 3 == 1 and turn > 1 and not problem.model.sources:
+            theta, held = starts.shaken(peaks[0]), []
         elif turn % 3 or programs.learned or peaks[0].unexplained:
             theta, held = starts.scattered(mirrored=turn % 3 == 2), []
         else:
@@ -127,7 +125,7 @@ def _is_settled(problem: Problem, peaks: list[Peak], turns: int) -> bool:
         return turns >= _MOST_STARTS // 2
     rivals = [p for p in peaks[1:] if not p.unexplained and not is_tie(problem, best, p)]
     # Where the likelihood is a patchwork of poles and peaks, only many starts find the best.
-    return turns >= _FEWEST_STARTS * (1 + 2 * len(rivals) + bool(best.flaw))
+    return turns >= _FEWEST_STARTS * (1 + 2 * len(rivals) + 5 * bool(best.flaw))
 
 
 def _start_from(
@@ -218,10 +216,10 @@ def is_tie(problem: Problem, best: Peak, other: Peak) -> bool:
     gap = abs(best.loglik - other.loglik)
     if not problem.programs.learned:
         return gap < (1e-3 if best.is_corner else 1e-6) + 1e-12 * abs(best.loglik)
-    # Densities learned twice differ a little. What ties is the same sources, in any order or sign.
+    # Densities learned twice may differ. What ties is the same sources, in any order or sign.
     learned = problem.programs.learned
     ours, theirs = ([problem.sources(p.theta)[name] for name in learned] for p in (best, other))
     likeness = np.abs(np.corrcoef(ours, theirs)[: len(learned), len(learned) :])
-    return gap < 1 or bool(
-        (likeness.max(axis=1) > 1 - 10 / problem.rows).all() and gap < 5 + 1e-3 * problem.rows
-    )
+    is_restored_alike = (likeness.max(axis=1) > 1 - 10 / problem.rows).all()
+    slack = 5 + 0.01 * problem.rows if problem.model.densities else np.inf
+    return bool(gap < (slack if is_restored_alike else 1))

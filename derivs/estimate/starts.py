@@ -43,6 +43,14 @@ class Starts:
         reach = np.where(ends > 0, np.minimum(reach, 1), reach) * self.rng.choice([1, 3])
         return self.box.point(free + reach * self.rng.normal(size=len(free)))
 
+    def shaken(self, peak: Peak) -> Array:
+        """A peak with about half of its parameters drawn afresh, and those that it left open."""
+        theta = peak.theta.copy()
+        for index in range(len(theta)):
+            if index in peak.culprits or self.rng.random() < 0.5:
+                theta[index] = self._draw(index)
+        return theta
+
     def improved(self, theta: Array, moving: Sequence[int], tries: int) -> Array:
         """Try other values for one parameter at a time, and keep each one that does better."""
         best = self._height(theta)

@@ -100,6 +100,14 @@ def test_a_mixture_finds_its_modes_and_says_that_labels_tie():
     assert "tie" in result.warnings[0]
 
 
+def test_a_narrow_peak_far_from_any_plain_start():
+    loglik = "-(y - b - h*exp(-(x - m)^2/(2*w^2)))^2/50"
+    x = 400 + 300 * LEVELS
+    data = {"x": x, "y": 100 + 50 * np.exp(-((x - 656) ** 2) / 50) + 5 * NOISE}
+    result = fit(model(loglik, b="real", h="real", m="real", w=POSITIVE), data)
+    assert abs(result.params["m"] - 656) < 4 * result.stderr["m"] < 2
+
+
 def test_a_support_that_moves_with_the_parameters():
     loglik = "-log(s) - (1 + 1/k)*log(1 + k*(y - m)/s) - (1 + k*(y - m)/s)^(-1/k)"
     y = stats.genextreme.ppf(LEVELS, 0.2, 500, 40)

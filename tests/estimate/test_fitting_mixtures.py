@@ -102,6 +102,11 @@ def test_blind_qubits_are_accurate_and_their_intervals_cover(law, rmse):
     assert sum(low < 0.3 < high for low, high in (r.intervals()["v"] for r in results)) >= 6
 
 
+def test_mirror_images_tie_although_their_learned_densities_differ():
+    result = fit(QUBITS, any_phase(10_000, "1.8*beta(2, 6) - 0.7", seed=131))
+    assert result.params["v"] > 0 > result.ties[0]["v"]
+
+
 def test_a_density_outside_the_learned_family_leaves_no_bias():
     law = "normal(-0.8, 0.05) + 0.3*binomial(6, 0.3)"
     assert abs(errors(fit(QUBITS, any_phase(100_000, law)), {"v": 0.3})) < 3
