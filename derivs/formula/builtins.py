@@ -79,7 +79,12 @@ def piecewise(branches: Sequence[tuple[Node, Node]]) -> Node:
 
 
 def as_value(node: Node) -> Node:
-    if node.op in CONDITIONS or node.op == "equation":
+    if node.op == "equation":
+        raise InputError(
+            "an equation stands where a value belongs",
+            "Give one side of it. To decide the equation, check it as a claim.",
+        )
+    if node.op in CONDITIONS:
         raise InputError(
             "a comparison stands where a value belongs",
             "For an indicator, write `Piecewise((1, x > 0), (0, True))`.",

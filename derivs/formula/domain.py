@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 from derivs.errors import InputError
@@ -69,20 +70,18 @@ class Domain:
 def read_interval(text: object) -> Interval:
     if hasattr(text, "left_open"):
         given: Any = text  # SymPy's Interval
-        text = f"{'[('[bool(given.left_open)]}{given.left}, {given.right}{'])'[bool(given.right_open)]}"
+        opener, closer = "[("[bool(given.left_open)], "])"[bool(given.right_open)]
+        text = f"{opener}{given.left}, {given.right}{closer}"
     written = text.strip() if isinstance(text, str) else ""
     if written.lower() in ("real", "reals"):
         return Interval()
     if written[:1] not in ("(", "[") or written[-1:] not in (")", "]"):
-        raise InputError(f"{text!r} is not a domain", _REMEDY)
+        raise InputError(f"{text!r:.60} is not a domain", _REMEDY)
     inner = written[1:-1]
-    commas = [
-        i
-        for i, c in enumerate(inner)
-        if c == "," and inner.count("(", 0, i) == inner.count(")", 0, i)
-    ]
+    depths = accumulate((c == "(") - (c == ")") for c in inner)
+    commas = [i for i, depth in enumerate(depths) if inner[i] == "," and not depth]
     if len(commas) != 1:
-        raise InputError(f"{text!r} does not have two ends", _REMEDY)
+        raise InputError(f"{text!r:.60} does not have two ends", _REMEDY)
     low, high = _end(inner[: commas[0]], lower=True), _end(inner[commas[0] + 1 :], lower=False)
     interval = Interval(
         low, high, written[0] == "[" and low is not None, written[-1] == "]" and high is not None

@@ -7,9 +7,9 @@ from functools import reduce
 from typing import Any
 
 import sympy
-from sympy.core.function import AppliedUndef
+from sympy.core.function import Application, AppliedUndef
 
-from derivs.errors import InputError
+from derivs.errors import InputError, LimitError
 from derivs.formula import builtins
 from derivs.formula.floats import exact
 from derivs.formula.functions import FUNCTIONS, sqrt, unfold
@@ -24,7 +24,7 @@ from derivs.formula.graph import (
     plain,
     symbol,
 )
-from derivs.formula.scope import Scope
+from derivs.formula.scope import MAX_ORDER, Scope
 
 _TO_SYMPY: dict[str, Callable[..., Any]] = {
     **{op: getattr(operator, op) for op in ("add", "sub", "mul", "neg", "pow")},
@@ -50,15 +50,29 @@ def to_sympy(root: Node, real: bool | None = None) -> Any:
             return sympy.Symbol(node.value, real=real)
         if node.op == "call":
             name, orders = node.value
-            result = sympy.Function(name)(*args)
-            if not any(orders):
-                return result
-            formal = [sympy.Dummy() for _ in args]
-            derivative = result.func(*formal).diff(*zip(formal, orders, strict=True))
-            return derivative.subs(list(zip(formal, args, strict=True)))
-        return _CONSTANTS[node.op] if node.op in _CONSTANTS else _TO_SYMPY[node.op](*args)
+            return _call_to_sympy(sympy.Function(name), args, orders)
+        try:
+            return _CONSTANTS[node.op] if node.op in _CONSTANTS else _TO_SYMPY[node.op](*args)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"SymPy cannot hold this formula ({error})", "Compare only real, defined values."
+            ) from None
 
     return fold(unfold(exact(plain(root)), keep=_TO_SYMPY), convert)
+
+
+def _call_to_sympy(function: Any, args: list[Any], orders: tuple[int, ...]) -> Any:
+    """An argument that is not a symbol of its own is given through `Subs`."""
+    formal = [
+        arg
+        if not order or (arg.is_Symbol and sum(other.has(arg) for other in args) == 1)
+        else sympy.Dummy(f"xi_{i}")
+        for i, (arg, order) in enumerate(zip(args, orders, strict=True), 1)
+    ]
+    by = [(x, order) for x, order in zip(formal, orders, strict=True) if order]
+    result = sympy.Derivative(function(*formal), *by) if by else function(*args)
+    given = {x: arg for x, arg in zip(formal, args, strict=True) if x is not arg}
+    return sympy.Subs(result, [*given], [*given.values()]) if given else result
 
 
 def from_sympy(expression: Any, scope: Scope) -> Node:
@@ -71,7 +85,14 @@ def from_sympy(expression: Any, scope: Scope) -> Node:
             known[type(e), e] = _node(e, convert, scope)
         return known[type(e), e]
 
-    return convert(expression)
+    if not isinstance(expression, sympy.Basic) or expression.is_Matrix:
+        raise _unreadable(expression)
+    try:
+        return convert(expression)
+    except RecursionError:
+        raise LimitError(
+            "the formula is nested too deeply", "Name its parts in [define]."
+        ) from None
 
 
 def _node(e: Any, convert: Callable[[Any], Node], scope: Scope) -> Node:
@@ -104,15 +125,48 @@ def _node(e: Any, convert: Callable[[Any], Node], scope: Scope) -> Node:
         return builtins.operation(_RELATIONS[e.rel_op], *map(convert, sides))
     if isinstance(e, sympy.Piecewise):
         return builtins.piecewise([(convert(value), convert(test)) for value, test in e.args])
-    if isinstance(e, sympy.Derivative):
-        return reduce(lambda f, by: build("partial", f, convert(by)), e.variables, convert(e.expr))
+    if isinstance(e, sympy.Derivative | sympy.Subs):
+        return _derivative(e, convert, scope)
     if isinstance(e, sympy.Heaviside):
         return builtins.piecewise(
             [(convert(value), convert(test)) for value, test in e.rewrite(sympy.Piecewise).args]
         )
+    if not isinstance(e, Application):
+        raise _unreadable(e)
     # SymPy's own functions keep their meaning even if the model declares that name.
     visible = scope if isinstance(e, AppliedUndef) else Scope()
     return builtins.apply(type(e).__name__, [convert(a) for a in e.args], visible)
+
+
+def _derivative(e: Any, convert: Callable[[Any], Node], scope: Scope) -> Node:
+    """A derivative by symbols, or one by a function's own arguments, as the chain rule leaves."""
+    inner, points = e, []
+    while isinstance(inner, sympy.Subs):
+        points.append(dict(zip(inner.variables, inner.point, strict=True)))
+        inner = inner.expr
+    if not isinstance(inner, sympy.Derivative):
+        raise _unreadable(e)
+    if not all(count.is_Integer and count <= MAX_ORDER for _, count in inner.variable_count):
+        raise InputError(
+            f"the order of a derivative is not a whole number up to {MAX_ORDER}", "Give it as one."
+        )
+    f, variables = inner.expr, inner.variables
+    if not points and all(by.is_Symbol for by in variables):
+        return reduce(lambda node, by: build("partial", node, convert(by)), variables, convert(f))
+    if not isinstance(f, AppliedUndef) or any(
+        [arg for arg in f.args if arg.has(by)] != [by] for by in variables
+    ):
+        raise _unreadable(e)
+    args = [reduce(lambda a, at: a.subs(at, simultaneous=True), points[::-1], a) for a in f.args]
+    orders = [variables.count(arg) for arg in f.args]
+    return builtins.apply(type(f).__name__, [convert(a) for a in args], scope, orders)
+
+
+def _unreadable(e: Any) -> InputError:
+    return InputError(
+        f"derivs cannot read this `{type(e).__name__}`",
+        "Give one real formula; SymPy's `.doit()` may work it out.",
+    )
 
 
 def _is_reciprocal(e: Any) -> bool:

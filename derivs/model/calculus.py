@@ -26,6 +26,7 @@ from derivs.formula.graph import (
     names,
     plain,
     postorder,
+    rewrite,
     substitute,
     symbol,
     with_args,
@@ -171,12 +172,7 @@ class Calculus:
                 source = self._is(args[0], "source")
                 slope = self._differentiate(self.log_density(source), {source: ONE})
                 return -substitute(slope, {args[0]: args[1]})
-            case "polygamma" if not (is_integer(args[0]) and 0 <= args[0].value <= 100):
-                raise InputError(
-                    "the order of `polygamma` is not a whole number from 0 to 100",
-                    "Write it as a number, as in `polygamma(1, x)`.",
-                )
-        return with_args(node, args)
+        return _checked(with_args(node, args))
 
     def _counted(self, node: Node) -> Node:
         self._work += len(postorder(node))
@@ -196,7 +192,9 @@ class Calculus:
             return call(name, args, orders)
         free = [_fresh(f"{name}{i}", args) if n else args[i] for i, n in enumerate(orders)]
         result = self._applied(name, free)
-        for variable, order in zip(free, orders, strict=True):
+        for variable, arg, order in zip(free, args, orders, strict=True):
+            if order:
+                self._refuse_inside_sum(result, variable, arg)
             for _ in range(order):
                 result = self._differentiate(result, {variable.value: ONE})
         return substitute(result, dict(zip(free, args, strict=True))) if any(orders) else result
@@ -204,20 +202,21 @@ class Calculus:
     def _applied(self, name: str, args: list[Node]) -> Node:
         entries = self.model.entries
         if name not in entries.arguments:
-            return builtins.apply(name, args, Scope())
+            return _checked(builtins.apply(name, args, Scope()))
         key = ("define", call(name, args))
         if key not in self._entries:
             given = dict(zip(entries.arguments[name], args, strict=True))
-            variables = given.keys() & self.model.variables
-            bindings = {x: arg for x, arg in given.items() if x not in variables}
             # An argument named after a variable is that variable, in the definitions that the body
-            # uses too. So the body is expanded first, and only then given other values.
-            deferred = any(given[x] is not symbol(x) for x in variables)
-            if deferred:
-                bindings = {x: symbol(x) if x in variables else _fresh(x, args) for x in given}
+            # uses too. So the body is expanded first, and only then given other values. Meanwhile
+            # the variable is hidden in the other arguments, which must not move with it.
+            hidden = {symbol(x): _fresh(x, args) for x in given if x in self.model.variables}
+            bindings = {
+                x: symbol(x) if symbol(x) in hidden else substitute(arg, hidden)
+                for x, arg in given.items()
+            }
             with entries.opened("define", name) as reading:
                 body = self.expand(reading.node, bindings)
-            values = {bindings[x]: arg for x, arg in given.items()} if deferred else {}
+            values = {x: given[x.value] for x in hidden} | {alias: x for x, alias in hidden.items()}
             self._entries[key] = self._counted(substitute(body, values))
         return self._entries[key]
 
@@ -237,6 +236,8 @@ class Calculus:
                     f"the derivative is by the argument `{name}`, which its formula does not hold",
                     "Write this derivative where it is used, not inside a function.",
                 )
+        for name, free in freed.items():
+            self._refuse_inside_sum(result, free, bindings[name])
         for written in by:
             result = self._differentiate_by(kind, result, self.expand(written, inner), written)
         return substitute(result, {free: bindings[name] for name, free in freed.items()})
@@ -250,13 +251,33 @@ class Calculus:
             )
         [name] = variables
         if name in self.model.per_sample and contains(f, *SUMS):
-            raise InputError(
-                f"`{name}` has a value for each sample, so a sum has no derivative by it",
-                "Differentiate one term, inside the sum.",
-            )
+            raise _per_sample_error(name)
         is_total = kind == "total" and name in self.model.scope.roles
         result = self._differentiate(f, self.rates(name) if is_total else {name: ONE})
         return result if by.op == "symbol" else result / self._differentiate(by, {name: ONE})
+
+    def _refuse_inside_sum(self, f: Node, formal: Node, given: Node) -> None:
+        """A formal argument that stands for a per-sample value cannot move as one number."""
+        outside = rewrite(given, lambda node: ONE if node.op in SUMS else node)
+        varying = [name for name in names(outside) if name in self.model.per_sample]
+        if varying and formal in postorder(*(n for n in postorder(f) if n.op in SUMS)):
+            raise _per_sample_error(varying[0])
+
+
+def _per_sample_error(name: str) -> InputError:
+    return InputError(
+        f"`{name}` has a value for each sample, so a sum has no derivative by it",
+        "Differentiate one term, inside the sum.",
+    )
+
+
+def _checked(node: Node) -> Node:
+    if node.op == "polygamma" and not (is_integer(n := node.args[0]) and 0 <= n.value <= 100):
+        raise InputError(
+            "the order of `polygamma` is not a whole number from 0 to 100",
+            "Write it as a number, as in `polygamma(1, x)`.",
+        )
+    return node
 
 
 def _new_step(*inside: Node) -> Node:

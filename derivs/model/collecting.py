@@ -153,6 +153,14 @@ class Collector:
         for base, k in list(powers.items()):
             if not is_integer(k) or abs(k.value) > _LARGEST_POWER:
                 continue
+            if (
+                base.op == "abs"
+                and k.value < 0
+                and is_integer(powers.get(sign(*base.args), ONE) / 2)
+            ):
+                # Dividing by |u| rules out u = 0, so sign(u)^2 is 1.
+                rest = {b: e for b, e in powers.items() if b is not sign(*base.args)}
+                return self._merge_signs(scale, rest)
             if base.op == "abs" and (k.value % 2 == 0 or powers.get(sign(*base.args)) is ONE):
                 gone = [absolute(*base.args), *[sign(*base.args)] * int(k.value % 2)]
                 plain = base.args[0]

@@ -38,7 +38,7 @@ def compact(root: Node, domain: Domain, effort: int = 20_000) -> Node:
     search = _Search(domain, Budget(effort))
     with suppress(LimitError):
         root = search.shortest(search.collect(root), MAX_DEPTH)
-    return rewrite(root, _polish)
+    return rewrite(root, lambda node: _polish(_with_tanh(node)))
 
 
 class _Search:
@@ -120,6 +120,23 @@ def _own_size(node: Node) -> int:
     if node.op in ("mul", "div", "pow"):
         return (4 if node.op == "div" else 1) + 2 * sum(arg.op in ADDITIVE for arg in node.args)
     return {"symbol": 3, "add": 3, "sub": 3, "neg": 0}.get(node.op, 6)
+
+
+def _with_tanh(node: Node) -> Node:
+    """sinh(u)/cosh(u) is written tanh(u)."""
+    if node.op != "div":
+        return node
+    above, below = ({f: power for power, f in factors(side)} for side in node.args)
+    pairs = {
+        f: cosh
+        for f in above
+        if f.op == "sinh" and above[f] == below.get(cosh := Node("cosh", f.args))
+    }
+    if not pairs:
+        return node
+    top = (build("tanh", *f.args) ** k if f in pairs else f**k for f, k in above.items())
+    bottom = (f**k for f, k in below.items() if f not in pairs.values())
+    return multiply_all(top) / multiply_all(bottom)
 
 
 def _polish(node: Node) -> Node:

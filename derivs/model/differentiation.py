@@ -21,6 +21,7 @@ from derivs.formula.graph import (
     add_all,
     build,
     call,
+    is_integer,
     plain,
     postorder,
     substitute,
@@ -148,19 +149,31 @@ def _thin_branches(node: Node, moving: set[Node]) -> list[Node]:
     """
     condition, _, otherwise = node.args
     tests = [n for n in postorder(condition) if n in moving and n.op in CONDITIONS]
-    later = postorder(otherwise.args[0]) if otherwise.op == "where" else []
-    return [
-        equal(*test.args)
-        for test in tests
-        if test.op in ("eq", "ne")
-        or (test.op in ("lt", "le") and Node(test.op, test.args[::-1]) in tests)
-        or (test.op == "lt" and Node("lt", test.args[::-1]) in later)
-    ]
+    later: set[Node] = set()
+    while otherwise.op == "where":
+        later.update(postorder(otherwise.args[0]))
+        otherwise = otherwise.args[2]
+    return [equal(*test.args) for test in tests if _isolates(test, {*tests}, later)]
+
+
+def _isolates(test: Node, beside: set[Node], later: set[Node]) -> bool:
+    """Whether a branch is left with just the points at which the test's two sides are equal."""
+    if test.op not in ("lt", "le"):
+        return test.op in ("eq", "ne")
+    # 0 < |u| and |u| <= 0 are ways to write u != 0 and u = 0.
+    bound, size = test.args if test.op == "lt" else test.args[::-1]
+    is_even_power = size.op == "pow" and is_integer(size.args[1] / 2)
+    if bound is ZERO and (size.op == "abs" or is_even_power):
+        return True
+    mirrored = Node(test.op, test.args[::-1])
+    return mirrored in beside or (
+        test.op == "lt" and not later.isdisjoint([mirrored, Node("le", test.args)])
+    )
 
 
 def _undefined_on(seams: list[Node], value: Node) -> Node:
     for seam in seams:
-        if value.op == "where" and value.args[0] is seam:
+        while value.op == "where" and value.args[0] is seam:
             value = value.args[2]
         value = where(seam, UNDEFINED, value)
     return value

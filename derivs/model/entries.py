@@ -14,7 +14,7 @@ from typing import Any
 from derivs.errors import InputError, LimitError, at, position
 from derivs.formula import builtins
 from derivs.formula.floats import interpret
-from derivs.formula.graph import Node, call, postorder, symbol
+from derivs.formula.graph import Node, call, number, postorder, symbol
 from derivs.formula.scope import Reading, Scope
 from derivs.formula.text import read_text
 from derivs.model.declarations import signature
@@ -31,12 +31,14 @@ def read(formula: Any, scope: Scope, manuscript: Path | None = None) -> Reading:
     """Read text, LaTeX between dollar signs, a number or a SymPy expression."""
     if isinstance(formula, Node):
         return Reading(formula)
-    if isinstance(formula, int | float | Fraction) and not isinstance(formula, bool):
-        if isinstance(formula, float) and not math.isfinite(formula):
+    if isinstance(formula, int | Fraction) and not isinstance(formula, bool):
+        return Reading(number(formula))
+    if isinstance(formula, float):
+        if not math.isfinite(formula):
             raise InputError(f"{formula} is not a real number", "Use a finite one.")
         formula = str(formula)
     if not isinstance(formula, str):
-        if not hasattr(formula, "free_symbols"):
+        if not hasattr(type(formula), "free_symbols"):
             raise InputError(f"{formula!r:.40} is not a formula", "Give it as text, in quotes.")
         from derivs.formula.sympy_bridge import from_sympy
 

@@ -92,7 +92,10 @@ def explain(model: ModelLike, formula: Any, variable: Any = None) -> Explanation
     *earlier, by = written.args
     inner = build(written.op, *earlier) if len(earlier) > 1 else earlier[0]
     if (resolved := model.expand(by)).op != "symbol":
-        raise InputError("the steps are shown for a variable only", "Differentiate by one.")
+        raise InputError(
+            f"the steps are shown by a variable only, and `{to_text(by)}` is a formula",
+            f"Take them by `{names(resolved)[0]}`, or ask for the result without its steps.",
+        )
     name = resolved.value
     moving = list(model.sources) if written.op == "total" else []
     return Explanation(
@@ -132,8 +135,9 @@ def _indirect(model: Model, f: Node, by: Node, name: str, source: str) -> Indire
     elif expanded.op in SUMS and not contains(expanded.args[0], *SUMS):
         value = worked_out(model, derivative(expanded.args[0], {source: ONE}))
         slope = Step(build("partial", _one_term(model, f), symbol(source)), value)
-    product = rate.written if slope is None else slope.written * rate.written
-    written = build(expanded.op, product) if slope and expanded.op in SUMS else product
+    written = symbol(f"via_{source}") if slope is None else slope.written * rate.written
+    if slope and expanded.op in SUMS:
+        written = build(expanded.op, written)
     why_zero = ""
     if rate.value is ZERO:
         why_zero = _why_still(model, source, name)

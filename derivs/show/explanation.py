@@ -32,6 +32,8 @@ def _equation(step: Step) -> Node:
 def _sections(explanation: Explanation) -> Iterator[_Section]:
     e = explanation
     held = listed(e.held_fixed) or "nothing else"
+    if e.formula.op == "symbol" and (x := e.formula.value) in e.model.observations:
+        held += f" (to differentiate the formula for `{x}`, write mixing(`{x}`))"
     if not e.indirect:
         remark = "The model has no sources, so total and partial derivatives are the same."
         if e.model.sources:
@@ -52,6 +54,8 @@ def _sections(explanation: Explanation) -> Iterator[_Section]:
         else:
             steps = [step for step in (term.rate, term.slope, term.term) if step]
             remark = f"`{e.variable}` moves `{term.source}`, by the implicit function theorem"
+            if term.slope is None:
+                remark += f". `{term.term.written.value}` is the effect of that in all the samples"
             yield _Section(heading, remark, tuple(map(_equation, steps)))
     parts = [e.direct.written, *(t.term.written for t in e.indirect if not t.why_zero)]
     chain = Node("equation", (e.result.written, add_all(parts)))

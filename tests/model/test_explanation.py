@@ -80,3 +80,26 @@ def test_steps_in_the_terminal():
     output = CliRunner().invoke(app, ["derive", "qubits", "total(J_g, v)", "--steps"]).stdout
     assert "Held fixed: p_1, p_2, p_3." in output
     assert "total(J_g, v) = partial(J_g, v) + partial(J_g, Delta_I)*total(Delta_I, v)" in output
+
+
+@pytest.mark.parametrize("formula", ["mean(s^2) - log(a)", "-loglik()", "log(mean(s^2))"])
+def test_a_formula_around_a_sum_gets_a_name_for_its_indirect_term(formula):
+    explanation = derivs.explain(SCALE, formula, "a")
+    lines = [line.strip() for line in str(explanation).splitlines()]
+    assert [line for line in lines if line.startswith("total(s, a) =")] == ["total(s, a) = -s/a"]
+    assert f"total({formula}, a) = partial({formula}, a) + via_s" in lines
+    assert "via" in explanation.latex()
+    assert "via" in explanation._repr_html_()
+
+
+def test_steps_of_an_observation_point_to_its_mixing():
+    assert "write mixing(x)" in str(derivs.explain(SCALE, "partial(x, a)"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [("total(s, log(a))", "Take them by `a`"), ("total(s, a) = 0", "equation")],
+)
+def test_what_has_no_steps_is_named(formula, cause):
+    with pytest.raises(derivs.InputError, match=cause):
+        derivs.explain(SCALE, formula)
