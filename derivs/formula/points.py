@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, product
 
 from flint import arb
 
@@ -20,7 +20,7 @@ Ends = tuple[Fraction | None, Fraction | None]
 _PRECISION = 256
 _DRAWS, _REPAIRS = 25, 3
 _HALVINGS, _ROOT_BITS = 300, 64
-_MOST_ZEROS = 8
+_MOST_ZEROS, _CORNER_VARIABLES = 8, 3
 
 
 def sample_points(
@@ -29,7 +29,7 @@ def sample_points(
     """Up to `count` interior points; fewer if the assumptions leave too little room to find them.
 
     Their coordinates are of moderate size, and not tidy numbers such as 0 or 1. With `extreme`,
-    they also come close to the ends and go far into the tails.
+    they also come close to the ends and the middle, and go far into the tails.
     """
     rng = random.Random(seed)
     ends = {name: inner_ends(interval) for name, interval in domain.intervals.items()}
@@ -45,6 +45,15 @@ def sample_points(
                 continue
         count -= 1
         yield point
+
+
+def corners(domain: Domain) -> list[Coordinates]:
+    """Points by the corners, edges and centre of a box of few variables, whatever is assumed."""
+    if len(domain.intervals) > _CORNER_VARIABLES:
+        return []
+    grids = [_grid(*inner_ends(interval)) for interval in domain.intervals.values()]
+    choices = [(grid[len(grid) // 2], grid[7], grid[-8]) for grid in grids]
+    return [dict(zip(domain.intervals, values, strict=True)) for values in product(*choices)]
 
 
 @lru_cache(maxsize=256)
@@ -125,9 +134,9 @@ def _near(
 
 def _draw(rng: random.Random, low: Fraction | None, high: Fraction | None, far: bool) -> Fraction:
     share = Fraction(rng.randrange(120, 880), 1009)
-    if far and rng.random() < 0.6:
+    if far and rng.random() < 0.7:
         share /= 10 ** rng.choice((1, 1, 1, 2, 2, 3, 4, 6, 9, 15))
-        share = 1 - share if rng.random() < 0.5 else share
+        share = rng.choice((share, 1 - share, (1 - share) / 2))
     return _near(share, Fraction(1, 20_000), low, high)
 
 

@@ -71,7 +71,7 @@ class Algebra:
         self.doubtful = False
         self.tentative = False
         self._results: dict[tuple[Any, ...], Ratio] = {}
-        self.pi = self.ring.ratio(self.ring.adjoin("pi", PI).poly)
+        self.pi = self.ring.ratio(self.ring.adjoin("pi", lambda: PI).poly)
 
     def subproblem(self, domain: Domain) -> Algebra:
         return Algebra(domain, self.ring.choices, depth=self.depth + 1)
@@ -172,18 +172,18 @@ class Algebra:
             raise Undefined
         return not decisive
 
-    def vanishes(self, value: Ratio) -> bool:
+    def vanishes(self, value: Ratio, squarings: int = 12) -> bool:
         """Whether the value is shown to be zero. Roots can hide a zero, which squaring finds."""
         poly = self.ring.reduce(value.num)
         if poly.is_zero():
             return True
-        if self.ring.halves(poly) is None or self.region.seen_signs(poly):
+        if not squarings or self.ring.halves(poly) is None or self.region.seen_signs(poly):
             return False
         for factor, _ in self.ring.factor(poly)[1]:
             if self.region.seen_signs(factor) or not (halves := self.ring.halves(factor)):
                 continue
             a, b = map(self.ring.ratio, halves)
-            if self.vanishes(self.ring.ratio(self.ring.norm(*halves))):
+            if self.vanishes(self.ring.ratio(self.ring.norm(*halves)), squarings - 1):
                 if not self.signs.of(a) >= NONZERO and not self.signs.of(b) >= NONZERO:
                     opposed = (self.signs.of(a) | self.signs.of(-b)) - NULL
                     if len(opposed) <= 1:
@@ -205,7 +205,9 @@ class Algebra:
         return None
 
     def generator(self, op: str, *args: Ratio) -> Ratio:
-        g = self.find(op, *args) or self.ring.adjoin(op, build(op, *(a.node for a in args)), *args)
+        g = self.find(op, *args) or self.ring.adjoin(
+            op, lambda: build(op, *(a.node for a in args)), *args
+        )
         return self.ring.ratio(g.poly)
 
     def condition(self, poly: Poly, signs: Signs) -> Node:

@@ -157,7 +157,11 @@ def by_bisection(oracle: SignOracle, node: Node) -> Signs:
     stated = [(oracle.ring.node(f.poly), f.signs) for f in oracle.region.facts if f.is_stated]
     facts = [(fact, signs) for fact, signs in stated if variables & set(names(fact))]
     moving = names(node, *(fact for fact, _ in facts))
-    if not 0 < len(moving) <= 3 or contains(node, "call", "mean", "sum"):
+    if (
+        not 0 < len(moving) <= 3
+        or contains(node, "call", "mean", "sum")
+        or not oracle.ring.choices.spend()
+    ):
         return signs_in(span(node, oracle.region.box()))
     found: Signs = frozenset()
     boxes = [(oracle.region.box(), 0)]

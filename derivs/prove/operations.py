@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from derivs.formula.graph import (
@@ -83,19 +84,23 @@ def apply(algebra: Algebra, op: str, *args: Ratio, detail: Any = None) -> Ratio:
         case "mean", (a,):
             return sums.mean(algebra, a)
         case "sum", (a,):
-            count = algebra.find("count") or ring.adjoin("count", COUNT)
+            count = algebra.find("count") or ring.adjoin("count", lambda: COUNT)
             return sums.mean(algebra, a) * ring.ratio(count.poly)
         case "call", _:
             g = algebra.find("call", *args, detail=detail)
-            node = call(detail[0], [a.node for a in args], detail[1])
-            return ring.ratio((g or ring.adjoin("call", node, *args, detail=detail)).poly)
+            spell = partial(_call, args, *detail)
+            return ring.ratio((g or ring.adjoin("call", spell, *args, detail=detail)).poly)
     raise Stuck(f"the algebra does not know `{op}`")
+
+
+def _call(args: tuple[Ratio, ...], name: str, orders: tuple[int, ...]) -> Node:
+    return call(name, [a.node for a in args], orders)
 
 
 def _variable(algebra: Algebra, name: str) -> Ratio:
     if g := algebra.find("variable", detail=name):
         return algebra.ring.ratio(g.poly)
-    g = algebra.ring.adjoin("variable", Node("symbol", value=name), detail=name)
+    g = algebra.ring.adjoin("variable", lambda: Node("symbol", value=name), detail=name)
     x, interval = algebra.ring.ratio(g.poly), algebra.region.whole.intervals[name]
     for end, included, side in (
         (interval.low, interval.includes_low, 1),
@@ -117,7 +122,7 @@ def _named(algebra: Algebra, value: Ratio) -> Ratio:
         return value
     lead = fraction(value.num.leading_coefficient())
     unit = value / lead
-    g = algebra.find("name", unit) or ring.adjoin("name", unit.node, unit)
+    g = algebra.find("name", unit) or ring.adjoin("name", lambda: unit.node, unit)
     return ring.ratio(g.poly) * lead
 
 

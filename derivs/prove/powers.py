@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING
 from flint import fmpz
 
 from derivs.formula import functions
+from derivs.formula.graph import Node
 from derivs.prove import relations
 from derivs.prove.positivity import NONNEGATIVE, NONZERO, NULL
-from derivs.prove.ring import Poly, Ratio
+from derivs.prove.ring import Generator, Poly, Ratio
 
 if TYPE_CHECKING:
     from derivs.prove.algebra import Algebra
@@ -49,9 +50,13 @@ def exp(algebra: Algebra, value: Ratio) -> Ratio:
         unit, count = ring.choices.unit("exp", atom.node, amount, _MOST_STEPS)
         step = atom * unit
         known = algebra.find("exp", step)
-        g = known or ring.adjoin("exp", functions.exp(step.node), step, detail=atom)
+        g = known or _exponential(algebra, step, atom)
         result *= ring.ratio(g.poly) ** count
     return result
+
+
+def _exponential(algebra: Algebra, step: Ratio, atom: Ratio) -> Generator:
+    return algebra.ring.adjoin("exp", lambda: functions.exp(step.node), step, detail=atom)
 
 
 def log_size(algebra: Algebra, value: Ratio) -> Ratio:
@@ -152,8 +157,9 @@ def _root(algebra: Algebra, base: Ratio, degree: int) -> Ratio:
     ring = algebra.ring
     g = algebra.find("root", base, detail=degree)
     if g is None:
-        node = functions.sqrt(base.node) if degree == 2 else base.node ** Fraction(1, degree)
-        g = ring.adjoin("root", node, base, detail=degree)
+        power = Fraction(1, degree)
+        spell = (lambda: functions.sqrt(base.node)) if degree == 2 else (lambda: base.node**power)
+        g = ring.adjoin("root", spell, base, detail=degree)
         ring.relate(g.poly**degree * base.den - base.num)
     return ring.ratio(g.poly)
 
@@ -172,8 +178,11 @@ def _factor_log(algebra: Algebra, factor: Poly) -> Ratio:
         return sum((log_size(algebra, base) * power for base, power in related), ring.zero)
     signs = algebra.signs.of(value) - NULL
     value = value if 1 in signs else -value
-    inside = functions.absolute(value.node) if signs == NONZERO else value.node
-    return ring.ratio(ring.adjoin("log", functions.log(inside), value).poly)
+
+    def spell() -> Node:
+        return functions.log(functions.absolute(value.node) if signs == NONZERO else value.node)
+
+    return ring.ratio(ring.adjoin("log", spell, value).poly)
 
 
 def _as_product(

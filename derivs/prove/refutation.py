@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from itertools import islice, product
+from itertools import chain, islice, product
 
 from flint import arb
 
@@ -25,7 +25,14 @@ from derivs.formula.graph import (
     substitute,
     symbol,
 )
-from derivs.formula.points import boundaries, inner_ends, landmarks, sample_points, simplest_between
+from derivs.formula.points import (
+    boundaries,
+    corners,
+    inner_ends,
+    landmarks,
+    sample_points,
+    simplest_between,
+)
 from derivs.formula.text_printer import to_text
 from derivs.prove.instances import FAMILIES, POSITIVE_WAVE, QUADRATIC, Instance
 from derivs.prove.judging import Exact, Finding, Judge, Judgement
@@ -38,6 +45,7 @@ _TURNS = [PI, PI / 2, -PI / 2, -PI, PI / 4, 2 * PI, 3 * PI / 2]
 _SAMPLE_COUNTS = (1, 2, 3, 5)
 _EVIDENCE_BITS, _EVIDENCE_DIGITS = 512, 100
 # Bounds on the search, in evaluations of one operation, so that every machine searches alike.
+_GLANCE_WORK = 500
 _RANDOM_WORK, _LINE_WORK = 40_000, 1200
 _COSTS = {"besseli": 150, "besselk": 1500, "polygamma": 100, "gamma": 10, "loggamma": 20}
 
@@ -76,9 +84,11 @@ class Search:
         return "no point was found where both sides are defined"
 
     def glance(self) -> Counterexample | None:
-        """Try a few ordinary points, which is enough for most mistakes."""
+        """Try a few points, which is enough for most mistakes."""
         instance = self._instance(2, POSITIVE_WAVE)
-        found = next(self._differences(instance, sample_points(instance.domain, 2), 128), None)
+        more = islice(corners(instance.domain), _GLANCE_WORK // self._size(instance))
+        points = chain(sample_points(instance.domain, 2), more)
+        found = next(self._differences(instance, points, 128), None)
         return found and self._simplest(*found)
 
     def thorough(self, failure: Unproved) -> Counterexample | None:
@@ -275,8 +285,18 @@ def _simpler(x: Fraction | Node) -> list[Fraction]:
         return []
     centre = value if isinstance(value, Fraction) else to_fraction(value)
     reaches = (abs(centre) / 2**k for k in (1, 2, 4, 6, 9, 13, 20, 30, 45, 70))
-    near = [simplest_between(centre - reach, centre + reach) for reach in reaches if reach]
+    near = [
+        simplest_between(*sorted((centre, centre + side)))
+        for reach in reaches
+        for side in (reach, -reach)
+        if reach
+    ]
+    near = sorted((y for y in near if _digits(y) < _digits(centre)), key=_digits)
     return [other for other in dict.fromkeys([*_TIDY, *near]) if other != x]
+
+
+def _digits(x: Fraction) -> int:
+    return abs(x.numerator) + x.denominator
 
 
 def _described(

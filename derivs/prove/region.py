@@ -7,14 +7,14 @@ from functools import lru_cache
 from derivs.formula.balls import Missing, evaluate, holds, rational, sign_of, to_fraction
 from derivs.formula.domain import Domain, Interval
 from derivs.formula.graph import Node, symbol
-from derivs.formula.points import Coordinates, sample_points
+from derivs.formula.points import Coordinates, corners, sample_points
 from derivs.prove.conditions import comparison
 from derivs.prove.instances import Instance
 from derivs.prove.positivity import ANY, NONZERO, NULL, Range, Signs, signs_of, times
 from derivs.prove.ring import Generator, Poly, Ring, fraction, primitive
 from derivs.prove.spans import Span, span, span_of
 
-_POOL, _GLANCES = 12, 14
+_ORDINARY, _EXTREME = 8, 12
 _FREE = ("call", "count", "mean")
 _NEVER_ZERO = ("exp", "erfc", "besselk", "gamma")
 
@@ -142,7 +142,7 @@ class Region:
 
     def seen_signs(self, poly: Poly) -> Signs:
         node, seen = self.instance.formula(self.ring.node(poly)), set()
-        for point in self.points()[:_GLANCES]:
+        for point in self.points():
             if not isinstance(value := evaluate(node, point), Missing):
                 seen.add(sign_of(value) or 0)
             if seen >= NONZERO:
@@ -174,7 +174,10 @@ def pool_points(domain: Domain) -> list[Coordinates]:
 
 @lru_cache(maxsize=64)
 def _pool(intervals: tuple[tuple[str, Interval], ...]) -> list[Coordinates]:
-    """Ordinary and extreme points of a box, in turn."""
+    """Ordinary and extreme points of a box."""
     box = Domain(dict(intervals))
-    pairs = zip(sample_points(box, _POOL), sample_points(box, _POOL, 1, extreme=True), strict=True)
-    return [point for pair in pairs for point in pair]
+    return [
+        *sample_points(box, _ORDINARY),
+        *sample_points(box, _EXTREME, 1, extreme=True),
+        *corners(box),
+    ]

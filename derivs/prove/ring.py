@@ -8,13 +8,15 @@ a numerator that reduces to 0 is a proof; one that does not says nothing.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
-from derivs.formula.graph import Node, add_all, multiply_all, names, number
+from derivs.formula.graph import Node, add_all, multiply_all, number
 from derivs.prove.signals import Empty, Restart, Stuck, check_time
 
 Poly: TypeAlias = fmpq_mpoly
@@ -38,7 +40,7 @@ class Choices:
     # Whether to name short sums instead of multiplying them out; None until products grow large.
     coarse: bool | None = False
     # How many more costly attempts at a sign the proof may make.
-    attempts: int = 60
+    attempts: int = 80
 
     def spend(self) -> bool:
         self.attempts -= 1
@@ -61,13 +63,18 @@ class Choices:
 @dataclass(frozen=True, eq=False)
 class Generator:
     kind: str
-    node: Node
+    # Spells it out as a graph. Most generators are never asked.
+    spell: Callable[[], Node]
     args: tuple[Ratio, ...]
     # The degree of a root, the order of a polygamma, or the name and orders of a call.
     detail: Any
     index: int
     poly: Poly
     variables: frozenset[str]
+
+    @cached_property
+    def node(self) -> Node:
+        return self.spell()
 
 
 class Ring:
@@ -95,7 +102,9 @@ class Ring:
         scale = den.leading_coefficient()
         return Ratio(self, *_cancelled(num / scale, den / scale))
 
-    def adjoin(self, kind: str, node: Node, *args: Ratio, detail: Any = None) -> Generator:
+    def adjoin(
+        self, kind: str, spell: Callable[[], Node], *args: Ratio, detail: Any = None
+    ) -> Generator:
         index = self.context.nvars() - 1 - len(self.generators)
         if index < 0:
             if self.context.nvars() >= _MOST_GENERATORS:
@@ -103,7 +112,9 @@ class Ring:
             self.choices.generators *= 2
             raise Restart
         poly = self.context.gen(index)
-        new = Generator(kind, node, args, detail, index, poly, frozenset(names(node)))
+        inside = self.variables(*(part for arg in args for part in (arg.num, arg.den)))
+        variables = frozenset([detail]) if kind == "variable" else inside
+        new = Generator(kind, spell, args, detail, index, poly, variables)
         self.generators.append(new)
         return new
 
@@ -114,7 +125,7 @@ class Ring:
         self.relations = sorted([*self.relations, zero], key=lambda p: p.monomial(0), reverse=True)
 
     def reduce(self, poly: Poly) -> Poly:
-        for relation in self.relations:
+        for relation in self.relations if poly.total_degree() > 0 else ():
             poly = poly % relation
         return poly
 
@@ -209,6 +220,10 @@ class Ring:
         return self.reduce(self.multiply(a, a) - self.multiply(b, b))
 
     def node(self, poly: Poly) -> Node:
+        if poly.is_constant():
+            return number(fraction(poly.leading_coefficient()))
+        if generator := self.as_generator(poly):
+            return generator.node
         key = str(poly)
         if key not in self._nodes:
             used = self.used(poly)[::-1]
@@ -262,7 +277,8 @@ class Ratio:
 
     @property
     def node(self) -> Node:
-        return self.ring.node(self.num) / self.ring.node(self.den)
+        above = self.ring.node(self.num)
+        return above if self.den.is_one() else above / self.ring.node(self.den)
 
     def factors(self) -> tuple[Fraction, list[tuple[Poly, int]]]:
         if self._factors is None:
@@ -301,6 +317,8 @@ class Ratio:
         ring, other = self.ring, self._lift(other)
         if self.is_zero or other.is_zero:
             return ring.zero
+        if self is ring.one:
+            return other
         if self.den.is_one() and other.den.is_one():
             return ring.ratio(ring.multiply(self.num, other.num))
         (a, d), (b, c) = _cancelled(self.num, other.den), _cancelled(other.num, self.den)

@@ -24,7 +24,7 @@ _DEEPEST, _MOST_VARIABLES, _MOST_TERMS = 3, 3, 24
 def by_slope(algebra: Algebra, poly: Poly) -> Iterator[Signs]:
     ring, region = algebra.ring, algebra.region
     node, variables = ring.node(poly), sorted(ring.variables(poly))
-    too_much = len(variables) > _MOST_VARIABLES or len(poly) > _MOST_TERMS
+    too_much = len(variables) > (1 if algebra.depth else _MOST_VARIABLES) or len(poly) > _MOST_TERMS
     if too_much or algebra.depth >= _DEEPEST or contains(node, "call", "abs", *SUMS):
         return
     for name in variables:

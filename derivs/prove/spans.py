@@ -23,7 +23,8 @@ Box: TypeAlias = Mapping[str, Span]
 INF = math.inf
 LINE: Span = (-INF, INF)
 _PRECISION = 96
-_HUGE = Fraction(2**400)
+_HUGE_BITS = 400
+_HUGE = Fraction(2**_HUGE_BITS)
 _HALF_PI = Fraction(15707963267948966193, 10**19)
 # For each monotone function: its domain, and its values or bounds at the two ends of that.
 _MONOTONE: dict[str, tuple[Span, Span]] = {
@@ -127,6 +128,7 @@ def _power(base: Span, exponent: Fraction) -> Span:
     return _monotone(lambda x: x ** arb(rational(exponent)), base, (0, INF), (Fraction(0), INF))
 
 
+@lru_cache(maxsize=4096)
 def _monotone(function: Callable[..., arb] | None, a: Span, domain: Span, limits: Span) -> Span:
     values: list[Any] = []
     for x in a:
@@ -140,6 +142,7 @@ def _monotone(function: Callable[..., arb] | None, a: Span, domain: Span, limits
     return max(min(values), min(limits)), min(max(values), max(limits))
 
 
+@lru_cache(maxsize=4096)
 def _wave(op: str, a: Span) -> Span:
     if a[1] - a[0] >= 7:
         return Fraction(-1), Fraction(1)
@@ -160,9 +163,9 @@ def _outwards(ball: arb) -> Span:
         if not x.is_finite():
             return direction * INF
         side = 1 if x > 0 else -1
-        if abs(x) > rational(_HUGE):
+        if abs(x) > 2.0**_HUGE_BITS:
             return side * (INF if side == direction else _HUGE)
-        if abs(x) < rational(1 / _HUGE) and not x.is_zero():
+        if abs(x) < 2.0**-_HUGE_BITS and not x.is_zero():
             return side / _HUGE if side == direction else Fraction(0)
         return to_fraction(x)
 
@@ -173,7 +176,8 @@ def _tidy(bounds: Span) -> Span:
     """Round long fractions outwards."""
     low, high = (
         _outwards(arb(rational(x)))[i]
-        if isinstance(x, Fraction) and max(abs(x.numerator), x.denominator) > _HUGE
+        if isinstance(x, Fraction)
+        and max(abs(x.numerator), x.denominator).bit_length() > _HUGE_BITS
         else x
         for i, x in enumerate(bounds)
     )

@@ -73,7 +73,7 @@ def polygamma(algebra: Algebra, order: int, x: Ratio) -> Ratio:
         bases += [ring.constant(Fraction(1, n)) for n in (3, 4) if x.rational == 1 - Fraction(1, n)]
     if turn := _reflection(algebra, x, bases):
         return polygamma(algebra, order, 1 - x) * (-1) ** order - _cotangent(algebra, order, turn)
-    g = ring.adjoin("polygamma", build("polygamma", order, x.node), x, detail=order)
+    g = ring.adjoin("polygamma", lambda: build("polygamma", order, x.node), x, detail=order)
     return ring.ratio(g.poly)
 
 
@@ -179,5 +179,5 @@ def _polygamma_at_one(algebra: Algebra, order: int) -> Ratio:
         bernoulli = abs(fraction(fmpq.bernoulli(order + 1)))
         return (algebra.pi * 2) ** (order + 1) * bernoulli / (2 * (order + 1))
     g = algebra.find("polygamma", ring.one, detail=order)
-    g = g or ring.adjoin("polygamma", build("polygamma", order, 1), ring.one, detail=order)
+    g = g or ring.adjoin("polygamma", lambda: build("polygamma", order, 1), ring.one, detail=order)
     return ring.ratio(g.poly)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from derivs.errors import InputError
-from derivs.formula.graph import SUMS, Node, fold, rewrite
+from derivs.formula.graph import SUMS, Node, fold, postorder, with_args
 from derivs.prove.instances import COUNT
 from derivs.prove.positivity import NONZERO
 from derivs.prove.ring import Poly, Ratio
@@ -54,14 +54,18 @@ def term_by_term(left: Node, right: Node, per_sample: frozenset[str]) -> tuple[N
         )
         return _LINEAR if linear and _PER_SAMPLE not in args else _NONLINEAR
 
-    def alike(node: Node) -> Node:
-        if node.op not in SUMS:
-            return node
-        return COUNT * node.args[0] if node.op == "sum" else node.args[0]
-
-    if _NONLINEAR in (fold(left, shape), fold(right, shape)):
+    shapes: dict[Node, int] = {}
+    alike: dict[Node, Node] = {}
+    for node in postorder(left, right):
+        shapes[node] = shape(node, [shapes[a] for a in node.args])
+        args = [alike.get(a, a) for a in node.args]
+        if node.op in SUMS:
+            alike[node] = COUNT * args[0] if node.op == "sum" else args[0]
+        elif not alike.keys().isdisjoint(node.args):
+            alike[node] = with_args(node, args)
+    if _NONLINEAR in (shapes[left], shapes[right]):
         return None
-    return rewrite(left, alike), rewrite(right, alike)
+    return alike.get(left, left), alike.get(right, right)
 
 
 def mean(algebra: Algebra, term: Ratio) -> Ratio:

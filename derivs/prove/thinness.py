@@ -43,17 +43,17 @@ def _rarely_zero(algebra: Algebra, factor: Poly) -> bool:
         points = sample_points(Domain(algebra.region.whole.intervals), 3)
         values = (evaluate(node, point, 256) for point in points)
         return any(not isinstance(value, Missing) and sign_of(value) for value in values)
-    if (wave := ring.as_generator(factor)) and wave.kind in ("sin", "cos"):
-        return _varies(algebra, wave)
+    if len(used) == 1 and used[0].kind in ("sin", "cos", "gamma", "polygamma"):
+        return _varies(algebra, used[0])
     halves = ring.halves(factor)
     return halves is not None and rarely_zero(algebra, ring.norm(*halves))
 
 
-def _varies(algebra: Algebra, wave: Generator) -> bool:
-    """Whether the angle is a rational function of the variables, and not a constant."""
-    ring, angle = algebra.ring, wave.args[0]
-    plain = all(g.kind in ("variable", "pi") for g in ring.used(angle.num, angle.den))
-    return plain and bool(wave.variables) and all(f.signs != NULL for f in algebra.region.facts)
+def _varies(algebra: Algebra, g: Generator) -> bool:
+    """Whether the argument is a rational function of the variables, and not a constant."""
+    ring, inner = algebra.ring, g.args[0]
+    plain = all(h.kind in ("variable", "pi") for h in ring.used(inner.num, inner.den))
+    return plain and bool(g.variables) and all(f.signs != NULL for f in algebra.region.facts)
 
 
 def _analytic(algebra: Algebra, g: Generator) -> bool:

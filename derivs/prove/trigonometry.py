@@ -81,8 +81,8 @@ def _of_multiple(algebra: Algebra, amount: Fraction, atom: Ratio) -> Turn:
     step = atom * unit
     s = algebra.find("sin", step)
     if s is None:
-        s = ring.adjoin("sin", functions.sin(step.node), step, detail=atom)
-        c = ring.adjoin("cos", functions.cos(step.node), step, ring.ratio(s.poly), detail=2)
+        s = ring.adjoin("sin", lambda: functions.sin(step.node), step, detail=atom)
+        c = ring.adjoin("cos", lambda: functions.cos(step.node), step, ring.ratio(s.poly), detail=2)
         ring.relate(c.poly**2 + s.poly**2 - 1)
     c = ring.generators[ring.generators.index(s) + 1]
     return _times((ring.ratio(c.poly), ring.ratio(s.poly)), count)
@@ -110,7 +110,7 @@ def _cos_pi(algebra: Algebra, amount: Fraction) -> Ratio:
     else:
         g = algebra.find("algebraic", detail=n)
         if g is None:
-            g = ring.adjoin("algebraic", functions.cos(PI / n), detail=n)
+            g = ring.adjoin("algebraic", lambda: functions.cos(PI / n), detail=n)
             minimal = fmpz_poly.cos_minpoly(2 * n).coeffs()
             ring.relate(sum((c * (2 * g.poly) ** k for k, c in enumerate(minimal)), ring.zero.num))
         base = ring.ratio(g.poly)
@@ -124,7 +124,7 @@ def _angle(algebra: Algebra, node: Node, turn: Turn, tangent: Ratio) -> Ratio:
         return ring.ratio(g.poly)
     if (related := _related_angle(algebra, node, turn)) is not None:
         return related
-    g = ring.adjoin("angle", node, *turn, detail=tangent)
+    g = ring.adjoin("angle", lambda: node, *turn, detail=tangent)
     room = NONNEGATIVE if tangent.is_zero else POSITIVE
     for side in (g.poly, -g.poly):
         algebra.region.add(algebra.pi.num + 2 * side, room, is_stated=False)

@@ -30,7 +30,9 @@ def sign(oracle: SignOracle, kind: str, angle: Ratio) -> Signs:
     turns = _half_turns(oracle, kind, angle)
     low, high = span(turns.node, oracle.region.box())
     # Only a fact that ties variables together can confine the angle more than the box does.
-    tied = any(f.is_stated and len(oracle.ring.variables(f.poly)) > 1 for f in oracle.region.facts)
+    moving = oracle.ring.variables(angle.num, angle.den)
+    facts = (oracle.ring.variables(f.poly) for f in oracle.region.facts if f.is_stated)
+    tied = any(len(variables) > 1 and variables & moving for variables in facts)
     guesses = [(low + high) / 2] if high - low <= 1.5 else []
     if tied:
         typical = oracle.region.typical(turns.node)
