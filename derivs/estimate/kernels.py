@@ -27,8 +27,8 @@ from derivs.errors import InputError, at, did_you_mean
 from derivs.formula.builtins import CONSTANTS
 from derivs.formula.functions import FUNCTIONS
 from derivs.formula.graph import SUMS, Node, build, contains, names
-from derivs.formula.tracer import Tracer, combine, value
 from derivs.formula.tracing import trace
+from derivs.formula.tracing.tracer import Tracer, combine, value
 from derivs.model.file import ModelLike, bundled_names, load
 from derivs.model.model import Model
 from derivs.native.arguments import in_order, real_array

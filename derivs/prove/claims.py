@@ -183,7 +183,7 @@ def _explained(
     verdict: Verdict, model: Model, pair: tuple[Node, Node], in_latex: bool, seconds: float
 ) -> Iterator[Verdict]:
     from derivs.prove.diagnosis import diagnose
-    from derivs.prove.diagnosis_case import Case
+    from derivs.prove.diagnosis.case import Case
 
     step = 1 if _asks(model, pair[0]) >= _asks(model, pair[1]) else -1
     subject, formula = map(floats.exact, pair[::step])

@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import derivs
-from derivs.prove import code_search
+from derivs.prove.code import search
 
 MODEL = derivs.Model(
     data={"x": "real"},
@@ -112,7 +112,7 @@ def test_a_trace_that_misleads_is_not_trusted():
 def test_a_right_but_unstable_function_that_cannot_be_traced_is_undecided(
     formula, function, monkeypatch
 ):
-    monkeypatch.setattr(code_search, "EXAMPLES", 150)
+    monkeypatch.setattr(search, "EXAMPLES", 150)
     verdict = derivs.check_function(MODEL, formula, opaque(function))
     assert verdict.status == "undecided"
     assert "cannot be traced" in verdict.message

@@ -28,7 +28,7 @@ from derivs.model.compact import compact
 from derivs.model.explanation import worked_out
 from derivs.model.model import Model
 from derivs.prove.decision import proves
-from derivs.prove.diagnosis_screen import Screen
+from derivs.prove.diagnosis.screen import Screen
 from derivs.prove.instances import COUNT
 
 _MAX_BRIEF = 240

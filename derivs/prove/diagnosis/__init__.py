@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from derivs.errors import InputError
-from derivs.prove import diagnosis_calculus as calculus
-from derivs.prove import diagnosis_domain as domain
-from derivs.prove import diagnosis_formula as formula
-from derivs.prove.diagnosis_case import Case, Repair
+from derivs.prove.diagnosis import calculus, domain, misprints
+from derivs.prove.diagnosis.case import Case, Repair
 from derivs.prove.signals import OutOfTime
 
 MAX_CONFIRMATIONS = 8
@@ -20,19 +18,19 @@ MAX_CONFIRMATIONS = 8
 _SEARCHES = (
     calculus.partial_for_total,
     calculus.total_for_partial,
-    formula.sign,
-    formula.factor,
+    misprints.sign,
+    misprints.factor,
     calculus.order,
     calculus.variable,
     domain.narrower_domain,
     domain.negative_base,
-    formula.term,
-    formula.symbol,
+    misprints.term,
+    misprints.symbol,
     # These fit more loosely, so they must not hide a plainer cause.
-    formula.inner_factor,
-    formula.compound_factor,
-    formula.two_terms,
-    formula.small_edit,
+    misprints.inner_factor,
+    misprints.compound_factor,
+    misprints.two_terms,
+    misprints.small_edit,
 )
 
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from derivs.formula.tracer import Tracer, Vector, combine, value
-from derivs.formula.tracing_laws import law_for
-from derivs.formula.tracing_rules import rule_for
+from derivs.formula.tracing.laws import law_for
+from derivs.formula.tracing.rules import rule_for
+from derivs.formula.tracing.tracer import Tracer, Vector, combine, value
 
 _LONGEST_VECTOR = 100
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))

@@ -34,7 +34,7 @@ from derivs.formula.text_printer import to_text
 from derivs.formula.tracing import TraceError, trace, untraceable
 from derivs.model.file import ModelLike, load
 from derivs.prove.checking import Session
-from derivs.prove.code_calling import Code, is_per_sample
+from derivs.prove.code.calling import Code, is_per_sample
 from derivs.prove.instances import Instance
 from derivs.prove.sums import refuse_loose_samples
 from derivs.prove.verdict import Status, Verdict
@@ -144,7 +144,7 @@ def _confirm_undefined(code: Code, verdict: Verdict) -> None:
 
 
 def _searched(session: Session, code: Code, formula: Any, truth: Node, reason: str) -> Verdict:
-    from derivs.prove.code_search import search
+    from derivs.prove.code.search import search
 
     if contains(truth, *SUMS):
         refuse_loose_samples(truth, code.model.per_sample)

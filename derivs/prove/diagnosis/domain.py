@@ -27,7 +27,7 @@ from derivs.formula.graph import (
     where,
 )
 from derivs.formula.text_printer import to_text
-from derivs.prove.diagnosis_case import Case, Repair
+from derivs.prove.diagnosis.case import Case, Repair
 
 _MAX_CONDITIONS = 200
 _MAX_TO_PAIR = 8

@@ -20,7 +20,7 @@ from derivs.formula.graph import (
     substitute,
     with_args,
 )
-from derivs.prove.diagnosis_case import Case, Repair
+from derivs.prove.diagnosis.case import Case, Repair
 
 _MAX_PLACES = 400
 _MAX_TO_PAIR = 12

@@ -27,7 +27,7 @@ from derivs.formula.functions import FUNCTIONS
 from derivs.formula.graph import Node, names, plain, postorder, symbol
 from derivs.formula.points import sample_points
 from derivs.formula.text_printer import number_text
-from derivs.prove.code_calling import Code
+from derivs.prove.code.calling import Code
 from derivs.prove.instances import Instance
 from derivs.prove.verdict import Status, Verdict
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from derivs.formula.functions import absolute, atan, exp, log, loggamma, phi, sigmoid
 from derivs.formula.graph import ONE, PI, TRUE, Node, build, where
-from derivs.formula.tracer import Tracer, combine, refuse, value
+from derivs.formula.tracing.tracer import Tracer, combine, refuse, value
 
 
 def _student(z: Node, df: Node) -> Node:

@@ -10,9 +10,9 @@ import numpy as np
 
 from derivs.errors import InputError
 from derivs.formula.graph import TRUE, UNDEFINED, Node, symbol, where
-from derivs.formula.rebinding import rebound
-from derivs.formula.tracer import Run, Tracer, Untraceable, current_run, lift, refuse, value
-from derivs.formula.tracing_rules import rule_for
+from derivs.formula.tracing.rebinding import rebound
+from derivs.formula.tracing.rules import rule_for
+from derivs.formula.tracing.tracer import Run, Tracer, Untraceable, current_run, lift, refuse, value
 
 MAX_PATHS = 128
 

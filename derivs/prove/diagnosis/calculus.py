@@ -22,7 +22,7 @@ from derivs.formula.graph import (
 )
 from derivs.formula.text_printer import to_text
 from derivs.model.differentiation import derivative
-from derivs.prove.diagnosis_case import Case, Repair
+from derivs.prove.diagnosis.case import Case, Repair
 
 T = TypeVar("T")
 

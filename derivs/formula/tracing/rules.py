@@ -20,7 +20,16 @@ from derivs.formula.graph import (
     build,
     where,
 )
-from derivs.formula.tracer import Tracer, Vector, choose, combine, condition, lift, refuse, value
+from derivs.formula.tracing.tracer import (
+    Tracer,
+    Vector,
+    choose,
+    combine,
+    condition,
+    lift,
+    refuse,
+    value,
+)
 
 Rule = Callable[..., Any]
 
