@@ -35,6 +35,11 @@ class Peak:
     # Whether it is a kink, whose covariance comes from the scores and not the Hessian.
     is_corner: bool = False
 
+    def pulls(self) -> Array:
+        """How far each row alone moves a maximum, in squared standard errors."""
+        covariance = np.asarray(self.covariance)
+        return np.concatenate([(s * (covariance @ s)).sum(axis=0) for s in self.scores(self.theta)])
+
 
 def climb(problem: Problem, theta: Array) -> Peak:
     """The peak above `theta`, for a model with nothing to learn."""
@@ -154,6 +159,8 @@ def diagnose(
     is_pressed = (outwards * errors > 1e-2) | (room < 2 * _PROBE * errors) & (values[0] > 1e-8)
     if pinned := np.flatnonzero(is_near & (is_pressed | (room < 1e-6) & (outwards > 0))).tolist():
         return "boundary", pinned
+    if runaway := np.flatnonzero((np.abs(theta) > 1e6) & (errors > np.abs(theta) / 10)).tolist():
+        return "flat", runaway
     if not is_level:
         reach = np.minimum(room / 2, 1e-2 * (np.abs(theta) + 1e-3))
         steps = np.diag(np.sign(local.gradient) * reach)

@@ -16,7 +16,7 @@ from derivs.estimate.starts import Starts
 from derivs.estimate.tables import Array
 
 _SAMPLES = (2000, 30_000)  # the second, if the first leads to no maximum or to several
-_FEWEST_STARTS, _MOST_STARTS, _MOST_BLIND_STARTS = 4, 32, 8
+_FEWEST_STARTS, _MOST_STARTS, _MOST_BLIND_STARTS = 4, 48, 8
 _CONTENDERS = 4
 WEAK_POLE = 40.0  # more than log(1/distance) reaches in floating point
 
@@ -112,20 +112,20 @@ def _explore(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
         tries = 0 if not turn else 3 if turn < _FEWEST_STARTS else 12
         peak = _start_from(problem, starts, theta, held, tries, climbed)
         peaks = _distinct(problem, [*peaks, *filter(None, [peak])])
-        if turn + 1 >= _FEWEST_STARTS and _is_settled(problem, peaks, turn + 1):
+        if turn + 1 >= _starts_needed(problem, peaks, starts.looks_concave):
             break
     return _distinct(problem, peaks + _mirror_images(problem, starts, peaks, climbed))
 
 
-def _is_settled(problem: Problem, peaks: list[Peak], turns: int) -> bool:
+def _starts_needed(problem: Problem, peaks: list[Peak], looks_concave: bool) -> int:
     best = peaks[0]
     if best.unexplained:
-        return turns >= _FEWEST_STARTS + 4 * (not problem.programs.learned)
+        return _FEWEST_STARTS * (1 if problem.programs.learned else 2)
     if not best.is_level:
-        return turns >= _MOST_STARTS // 2
-    rivals = [p for p in peaks[1:] if not p.unexplained and not is_tie(problem, best, p)]
-    # Where the likelihood is a patchwork of poles and peaks, only many starts find the best.
-    return turns >= _FEWEST_STARTS * (1 + 2 * len(rivals) + 5 * bool(best.flaw))
+        return _FEWEST_STARTS * 4
+    if best.flaw or any(not (p.unexplained or is_tie(problem, best, p)) for p in peaks[1:]):
+        return _MOST_STARTS
+    return _FEWEST_STARTS * (1 if looks_concave or problem.model.sources else 3)
 
 
 def _start_from(

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from derivs.estimate.peaks import Peak
+from derivs.estimate.peaks import Peak, principal_axes
 from derivs.estimate.problem import Problem
 from derivs.estimate.tables import Array
 
@@ -20,6 +20,8 @@ class Starts:
         self.plain[self.given] = list(given.values())
         # A value given on a closed end moves just inside it.
         self.plain = box.point(np.nan_to_num(box.free(self.plain), posinf=7.0, neginf=-7.0))
+        # So far, wherever it was tried. A concave likelihood has one peak.
+        self.looks_concave = True
         self._free = np.zeros(len(names))
         self._columns = list(problem.columns.values())
         self._spreads = [float(column.std()) or 1.0 for column in self._columns]
@@ -71,6 +73,8 @@ class Starts:
 
     def _height(self, theta: Array) -> float:
         local = self.problem.evaluate(theta)
+        if local and self.looks_concave:
+            self.looks_concave = principal_axes(-local.hessian)[0][0] > -1e-9
         return local.value if local else -np.inf
 
     def _draw(self, index: int) -> float:

@@ -56,10 +56,9 @@ def _without_overbearing(
 ) -> tuple[np.ndarray, Array]:
     """Add the rows that each move the estimate far more than a sound row could."""
     for _ in range(_MOVES):
-        covariance = np.asarray(peak.covariance)
-        pulls = np.concatenate([(s * (covariance @ s)).sum(0) for s in peak.scores(peak.theta)])
+        pulls = peak.pulls()
         worst = np.argsort(-pulls)[: budget - len(aside)]
-        worst = worst[pulls[worst] > max(0.1, 50 * len(covariance) / whole.rows)]
+        worst = worst[pulls[worst] > max(0.1, 50 * len(peak.theta) / whole.rows)]
         if not len(worst):
             break
         more = np.union1d(aside, np.delete(np.arange(whole.rows), aside)[worst])

@@ -10,6 +10,7 @@ from derivs.estimate.search import WEAK_POLE
 from derivs.estimate.tables import Table
 
 _LISTED = 10
+_MANY_PEAKS = 3
 _SET_ASIDE = "--set-aside {0:g} (in Python, set_aside={0:g})"
 
 
@@ -93,6 +94,16 @@ def warnings(
         found.append(
             f"The likelihood is nearly as high (by {best.loglik - close[0].loglik:.2g}) at "
             f"{_point(problem, close[0])}, which the standard errors do not allow for."
+        )
+    if sum(p.flaw is None for p in rivals) >= _MANY_PEAKS:
+        found.append(
+            "The likelihood has many peaks, and this is the highest that was found. "
+            "If you know roughly where the estimate lies, give starting values."
+        )
+    if rivals and problem.rows >= 100 and not problem.model.sources and best.pulls().max() > 0.4:
+        found.append(
+            "This peak rests on a few rows, as when a mixture gives them a component of their "
+            "own. Narrow the domains to rule it out."
         )
     # A mixing's likelihood often has a weak pole at its edge, which is no news.
     lead = WEAK_POLE / 2 if problem.model.sources else 1e-3
