@@ -33,6 +33,7 @@ ADDITIVE = ("add", "sub", "neg")
 MULTIPLICATIVE = ("mul", "div", "pow", "sqrt", "exp")
 # Past this, a power of a product or of a number stays as it is written.
 _LARGEST_POWER = 64
+_AT_ZERO = {"sin": ZERO, "sinh": ZERO, "expm1": ZERO, "log1p": ZERO, "cos": ONE, "cosh": ONE}
 
 Powers = dict[Node, Node]
 Monomial = frozenset[tuple[Node, Node]]
@@ -88,6 +89,8 @@ class Collector:
                 return self._product(*self._powers([(1, node)]))
             case "log", (u,) if u is ONE or u.op == "exp":
                 return ZERO if u is ONE else u.args[0]
+            case op, (u,) if u is ZERO and op in _AT_ZERO:
+                return _AT_ZERO[op]
             case (("besseli" | "besselk"), (order, u)) if is_integer(order):
                 return build(node.op, abs(order.value), u)
             case "where", (_, a, b) if a is b:

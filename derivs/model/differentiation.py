@@ -29,6 +29,7 @@ from derivs.formula.graph import (
     where,
 )
 from derivs.formula.scope import Scope
+from derivs.model.limits import slope_at_point
 
 
 def derivative(root: Node, rates: Mapping[str, Node]) -> Node:
@@ -43,8 +44,16 @@ def derivative(root: Node, rates: Mapping[str, Node]) -> Node:
             change[node] = ZERO
         elif node.op == "where":
             condition, a, b = node.args
-            chosen = change[a] if change[a] is change[b] else where(condition, change[a], change[b])
-            change[node] = _undefined_on(_thin_branches(node, moving), chosen)
+            rate_a, rate_b = change[a], change[b]
+            if (limit := slope_at_point(node, moving, derivative)) is None:
+                chosen = rate_a if rate_a is rate_b else where(condition, rate_a, rate_b)
+                change[node] = _undefined_on(_thin_branches(node, moving), chosen)
+            else:
+                extra = _times(limit, change[condition.args[0]])
+                both = (
+                    (rate_a + extra, rate_b) if condition.op == "eq" else (rate_a, rate_b + extra)
+                )
+                change[node] = where(condition, *both)
         elif node.op in SUMS:
             inner = change[node.args[0]]
             change[node] = ZERO if inner is ZERO else build(node.op, inner)
@@ -79,9 +88,12 @@ def gradient(root: Node, variables: Sequence[str]) -> list[Node]:
                 condition, a, b = node.args
                 weights[a][guard & condition] += weight
                 weights[b][guard & ~condition] += weight
+                limit = slope_at_point(node, moving, derivative)
                 for seam in _thin_branches(node, moving):
                     for side in seam.args:
-                        weights[side][guard & seam] += UNDEFINED
+                        weights[side][guard & seam] += (
+                            UNDEFINED if limit is None else _times(weight, limit)
+                        )
                 continue
             for i, arg in enumerate(node.args):
                 if arg in moving and (share := _times(weight, slope(node, i))) is not ZERO:

@@ -107,3 +107,45 @@ def test_a_long_domain_is_refused_in_a_short_message():
 def test_common_densities_come_out_as_authors_print_them():
     assert MODEL.partial("-log(cosh(a*b))", a) == -b * sympy.tanh(a * b)
     assert MODEL.partial("log(abs(a))", a, a) == -1 / a**2
+
+
+POSITIVE = derivs.Model(parameters={"a": "(0, oo)", "b": "real"})
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "filled", "point"),
+    [
+        ("(a^b - 1)/b", "log(a)", 0),
+        ("-((1 + a)^(2 - b) - 1)/(b - 2)", "log(1 + a)", 2),
+        ("-(1 + 1/b)*log(1 + a*b)", "-a", 0),
+        ("sin(a*b)/b + b", "a", 0),
+        ("(1 - cos(a*b))/(2*b^2)", "a^2/4", 0),
+    ],
+)
+def test_a_filled_in_point_gets_its_true_slopes(elsewhere, filled, point):
+    series = sympy.sympify(elsewhere).series(b, point, 3).removeO()
+    for formula in (
+        f"Piecewise(({filled}, Eq(b, {point})), ({elsewhere}, True))",
+        f"Piecewise(({elsewhere}, b != {point}), ({filled}, True))",
+    ):
+        [reverse] = gradient(POSITIVE.expand(f"a*{formula}"), ["b"])
+        pairs = [(to_sympy(reverse), a * series.diff(b))]
+        pairs += [(POSITIVE.partial(formula, *x), series.diff(*x)) for x in ([b], [b, b], [b, a])]
+        for slope, truth in pairs:
+            at = {b: point, a: 3}
+            assert float(slope.subs(at)) == pytest.approx(float(truth.subs(at)))
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "filled"),
+    [
+        ("(a^b - 1)/b", "a"),
+        ("a^b/b", "log(a)"),
+        ("abs(b)", "0"),
+        ("sqrt(b^2)", "0"),
+        ("b^2*sin(1/b)/b", "0"),
+    ],
+)
+def test_a_jump_or_a_kink_at_a_filled_in_point_has_no_slope(elsewhere, filled):
+    slope = POSITIVE.partial(f"Piecewise(({filled}, Eq(b, 0)), ({elsewhere}, True))", b)
+    assert slope.subs(b, 0) is sympy.nan
