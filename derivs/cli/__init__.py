@@ -3,6 +3,7 @@
 import sys
 from importlib import import_module
 from importlib.util import find_spec
+from io import TextIOWrapper
 
 import typer
 
@@ -25,6 +26,9 @@ for _name in COMMANDS:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A pipe on Windows cannot encode every title or arrow.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="derivs")
     except DerivsError as error:

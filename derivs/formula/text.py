@@ -22,7 +22,7 @@ _TOKEN = re.compile(
 _PYTHON = re.compile(rf"\b{NAME}\.{NAME}|\b__\w+__\(|\blambda(?: \w+)?:")
 _SYNONYMS = {
     **{"**": "^", "==": "=", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "≠": "!="},
-    **{"′": "'", "and": "&", "or": "|", "not": "~"},
+    **{"–": "-", "′": "'", "and": "&", "or": "|", "not": "~"},
 }
 _OR, _AND, _NOT, _COMPARE, _ADD, _MULTIPLY, _NEGATE, _POWER = range(8)
 _BINARY = {

@@ -80,14 +80,17 @@ def gradient(root: Node, variables: Sequence[str]) -> list[Node]:
     # taken adds 0 even where it is undefined.
     weights: dict[Node, dict[Node, Node]] = defaultdict(lambda: defaultdict(lambda: ZERO))
     weights[root][TRUE] = ONE
+    forks: dict[Node, tuple[Node, Node]] = {}
     for node in reversed(order):
         if node not in moving or node.op in CONDITIONS:
             continue
+        _rejoin(weights[node], forks)
         for guard, weight in weights[node].items():
             if node.op == "where":
                 condition, a, b = node.args
                 weights[a][guard & condition] += weight
                 weights[b][guard & ~condition] += weight
+                forks[guard & ~condition] = guard, condition
                 limit = slope_at_point(node, moving, derivative)
                 for seam in _thin_branches(node, moving):
                     for side in seam.args:
@@ -102,6 +105,14 @@ def gradient(root: Node, variables: Sequence[str]) -> list[Node]:
         add_all(where(guard, weight, 0) for guard, weight in weights[symbol(name)].items())
         for name in variables
     ]
+
+
+def _rejoin(weights: dict[Node, Node], forks: dict[Node, tuple[Node, Node]]) -> None:
+    """A node that both branches use gets one weight, or the work would double at each `where`."""
+    for otherwise in reversed(forks) if len(weights) > 1 else ():
+        guard, condition = forks[otherwise]
+        if otherwise in weights and (then := guard & condition) in weights:
+            weights[guard] += where(condition, weights.pop(then), weights.pop(otherwise))
 
 
 def slope(node: Node, index: int) -> Node:

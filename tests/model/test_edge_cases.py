@@ -4,7 +4,7 @@ import pytest
 import sympy
 
 import derivs
-from derivs.formula.graph import plain
+from derivs.formula.graph import plain, postorder, symbol, where
 from derivs.formula.sympy_bridge import to_sympy
 from derivs.model.differentiation import gradient
 
@@ -149,3 +149,20 @@ def test_a_filled_in_point_gets_its_true_slopes(elsewhere, filled, point):
 def test_a_jump_or_a_kink_at_a_filled_in_point_has_no_slope(elsewhere, filled):
     slope = POSITIVE.partial(f"Piecewise(({filled}, Eq(b, 0)), ({elsewhere}, True))", b)
     assert slope.subs(b, 0) is sympy.nan
+
+
+def test_the_gradient_of_a_chain_of_branches_grows_with_its_length():
+    def chain(length):
+        u = symbol("b")
+        for _ in range(length):
+            u = where(u > 1, symbol("a") * u, u**2 + 1)
+        return u
+
+    assert len(postorder(*gradient(chain(12), ["a", "b"]))) < 400
+    # From b = 1/2 the chain is a^2*(b^2 + 1).
+    slopes = [to_sympy(s).subs({a: 3, b: sympy.S.Half}) for s in gradient(chain(3), ["a", "b"])]
+    assert slopes == [sympy.Rational(15, 2), 9]
+
+
+def test_an_en_dash_is_a_minus():
+    assert MODEL.expand("a \N{EN DASH} b") is MODEL.expand("a - b")

@@ -1,3 +1,5 @@
+import io
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -5,7 +7,7 @@ import sympy
 from typer.testing import CliRunner
 
 import derivs
-from derivs.cli import app
+from derivs.cli import app, main
 from derivs.formula.graph import ZERO, add_all
 from derivs.formula.sympy_bridge import to_sympy
 from derivs.formula.text_printer import to_text
@@ -103,3 +105,13 @@ def test_steps_of_an_observation_point_to_its_mixing():
 def test_what_has_no_steps_is_named(formula, cause):
     with pytest.raises(derivs.InputError, match=cause):
         derivs.explain(SCALE, formula)
+
+
+def test_steps_print_to_a_pipe_that_has_no_arrows(monkeypatch):
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    monkeypatch.setattr(sys, "stdout", pipe)
+    monkeypatch.setattr(sys, "argv", ["derivs", "derive", "qubits", "total(r_1, v)", "--steps"])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    pipe.seek(0)
+    assert "Paths" in pipe.read()
