@@ -9,6 +9,7 @@ import numpy as np
 
 from derivs.errors import InputError, at
 from derivs.estimate import wording
+from derivs.estimate.margins import declared
 from derivs.estimate.peaks import Peak
 from derivs.estimate.problem import Problem, Programs
 from derivs.estimate.progress import Progress
@@ -17,6 +18,7 @@ from derivs.estimate.search import is_tie, search
 from derivs.estimate.tables import Array, Table, read_columns
 from derivs.estimate.trimming import away_from_poles, most_spare, rows_to_set_aside
 from derivs.estimate.values import read_values
+from derivs.formula.graph import contains
 from derivs.model.file import ModelLike, load
 
 __all__ = ["Fit", "FitError", "fit"]
@@ -52,6 +54,8 @@ def fit(
     with at(model.place):
         if not model.parameters:
             raise InputError("the model has no parameters", "Declare them under [parameters].")
+        if any(contains(f, "call") for f in (*model.mixing.values(), *declared(model))):
+            raise InputError("the likelihood holds an arbitrary function", "Define it in [define].")
         programs = Programs(model)
     given = read_values(model, start)
     table = read_columns(data, [*model.observations, *model.data])

@@ -30,7 +30,7 @@ def is_explained(model: Model, loglik: Node) -> Node:
 
 def margins(model: Model) -> list[Node]:
     """Formulas that are positive where a row fails: by how much an argument is out of range."""
-    operations = postorder(*map(unfold, [*model.inverse.values(), *_declared(model)]))
+    operations = postorder(*map(unfold, [*model.inverse.values(), *declared(model)]))
     needed = [c for c in map(requirement, operations) if c is not TRUE] + conditions(model)
     found = dict.fromkeys(margin for c in needed for margin in _margins(c) if names(margin))
     # The domain of a parameter such as a scale already sees to its own sign.
@@ -43,12 +43,12 @@ def has_kinks(model: Model) -> bool:
     moved = {*model.parameters, *model.sources}
     return any(
         moved.intersection(used := names(node)) and model.per_sample.intersection(used)
-        for node in postorder(*_declared(model))
+        for node in postorder(*declared(model))
         if node.op in _KINKS
     )
 
 
-def _declared(model: Model) -> list[Node]:
+def declared(model: Model) -> list[Node]:
     if model.sources:
         return list(model.densities.values())
     return [plain(model.calculus.sample_loglik)]

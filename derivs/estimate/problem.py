@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from derivs.emit.catalogue import LIKELIHOODS
+from derivs.emit.routine import flat
 from derivs.estimate import margins
 from derivs.estimate.coordinates import Box
 from derivs.estimate.inversion import Inverter
@@ -82,6 +84,11 @@ class Programs:
     @cached_property
     def first_order(self) -> Kernel:
         return self.kernel(build("sum", x) for x in (self.pieces.loglik, *self.pieces.gradient))
+
+    @cached_property
+    def second_order(self) -> Kernel:
+        """Of the mean. A fit makes few passes, so it reads the columns in place, unbound."""
+        return self.kernel(flat(self.pieces.own(LIKELIHOODS[2]).outputs))
 
     def kernel(self, outputs: Iterable[Node], extra: Sequence[str] = ()) -> Kernel:
         return Kernel(list(outputs), [*self.arguments, *extra])
@@ -170,8 +177,18 @@ class Problem:
     def exact(self, theta: Array) -> Local | None:
         if not self._allows(theta):
             return None
-        value, gradient, hessian = self._likelihood.second_order(theta)
-        return _finite(self.rows * value, self.rows * gradient, self.rows * hessian)
+        size = len(theta)
+        if self.programs.pieces.hessian_factors:
+            value, gradient, hessian = self._large_regression.second_order(theta)
+        else:
+            means = np.array(self.programs.second_order(**self.values(theta)))
+            value, gradient, hessian = means[0], means[1 : size + 1], means[size + 1 :]
+        rows = self.rows
+        return _finite(rows * value, rows * gradient, rows * hessian.reshape(size, size))
+
+    @cached_property
+    def _large_regression(self) -> Likelihood:
+        return likelihood(self.model, self.columns)
 
     def meets_assumptions(self, theta: Array) -> bool:
         if not self.box.holds(theta):
@@ -183,10 +200,6 @@ class Problem:
     def _allows(self, theta: Array) -> bool:
         self.progress.tick()
         return self.explains(theta) if self.model.sources else self.meets_assumptions(theta)
-
-    @cached_property
-    def _likelihood(self) -> Likelihood:
-        return likelihood(self.model, self.columns)
 
 
 def outer_product(blocks: Iterable[Array]) -> Array:

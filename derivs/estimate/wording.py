@@ -100,7 +100,8 @@ def warnings(
             "The likelihood has many peaks, and this is the highest that was found. "
             "If you know roughly where the estimate lies, give starting values."
         )
-    if rivals and problem.rows >= 100 and not problem.model.sources and best.pulls().max() > 0.4:
+    is_suspect = rivals and problem.rows >= 100 and not problem.model.sources
+    if is_suspect and np.count_nonzero(best.pulls() > 0.3) > 1:
         found.append(
             "This peak rests on a few rows, as when a mixture gives them a component of their "
             "own. Narrow the domains to rule it out."
