@@ -17,6 +17,7 @@ from derivs.formula.graph import (
     Node,
     add_all,
     build,
+    contains,
     factors,
     has_minus,
     is_integer,
@@ -109,14 +110,17 @@ class Collector:
                 )
             case op, (u,) if op in SUMS:
                 scale, powers = self._powers([(1, u)])
-                inside = {
-                    b: e for b, e in powers.items() if self.domain.per_sample & {*names(b, e)}
-                }
+                inside = {b: e for b, e in powers.items() if not self._is_scalar(_raise(b, e))}
                 outside = self._product(scale, {b: powers[b] for b in powers if b not in inside})
                 term = self._product(Fraction(1), inside)
                 total = ONE if op == "mean" and term is ONE else build(op, term)
                 return self._product(*self._powers([(1, outside), (1, total)]))
         return node
+
+    def _is_scalar(self, node: Node) -> bool:
+        """Whether it is certainly the same for every sample. A defined name may not be."""
+        parameters = self.domain.intervals.keys() - self.domain.per_sample
+        return parameters.issuperset(names(node)) and not contains(node, "call", "jacobian")
 
     def _powers(self, parts: Iterable[tuple[int, Node]]) -> tuple[Fraction, Powers]:
         """A product as a number, and an exponent for each base."""
