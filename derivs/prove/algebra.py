@@ -114,10 +114,12 @@ class Algebra:
                 vars(part).update(state)
 
     def _relate(self, zero: Poly) -> None:
+        if (left := self.ring.reduce(zero)).is_constant() and not left.is_zero():
+            raise Empty
         halves = self.ring.halves(zero)
         norm = self.ring.norm(*halves) if halves else None
         self.ring.relate(zero)
-        if norm is not None and not norm.is_constant():
+        if norm:
             self._relate(norm)
 
     @contextmanager

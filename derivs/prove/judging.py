@@ -43,12 +43,14 @@ class Judgement:
     gap: arb | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Judge:
     left: Node
     right: Node
     domain: Domain
-    deadline: float | None = None
+    deadline: float | None
+    # How many more times the algebra may be called in.
+    allowance: int
 
     def __call__(self, point: Exact, precision: int = 128, exactly: bool = False) -> Judgement:
         """With `exactly`, a difference too small for the balls is looked for by algebra too."""
@@ -76,6 +78,9 @@ class Judge:
         return Judgement(Finding.DIFFERENT if sign_of(gap) else Finding.CLOSE, left, right, gap)
 
     def _exactly(self, domain: Domain, work: Callable[[Algebra], T]) -> T:
+        self.allowance -= 1
+        if self.allowance < 0:
+            raise Stuck
         choices = Choices(self.deadline)
         return with_restarts(lambda: work(Algebra(domain, choices)))
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 HIGHEST_ROOT = 1000
 _MOST_STEPS = 400
-_FACTORED_BITS = 2000
+_FACTORED_BITS, _TRIAL_PRIMES = 64, 200
 
 
 def size_power(algebra: Algebra, base: Ratio, exponent: Fraction) -> Ratio:
@@ -78,8 +78,9 @@ def _factors(algebra: Algebra, value: Ratio) -> list[tuple[Poly, int]]:
             factors = [(f, power - shared if f in pair else power) for f, power in factors]
             factors.append((cosine.poly, 2 * shared))
     for whole, direction in ((abs(constant.numerator), 1), (constant.denominator, -1)):
+        # The last factor of a large number may be composite.
         small = whole.bit_length() <= _FACTORED_BITS
-        primes = fmpz(whole).factor_smooth(20) if small else [(whole, 1)]
+        primes = fmpz(whole).factor() if small else fmpz(whole).factor(trial_limit=_TRIAL_PRIMES)
         factors += [(ring.unit * prime, direction * int(power)) for prime, power in primes]
     return [(factor, power) for factor, power in factors if power]
 

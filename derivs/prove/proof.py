@@ -21,7 +21,7 @@ from derivs.prove.algebra import Algebra, primitives
 from derivs.prove.positivity import ANY, NULL, Signs
 from derivs.prove.ring import TOO_LARGE, Choices, Poly, Ratio
 from derivs.prove.signals import Empty, Restart, Split, Stuck, Undefined, check_time
-from derivs.prove.thinness import rarely_zero
+from derivs.prove.thinness import on_regular_surface, rarely_zero
 
 T = TypeVar("T")
 
@@ -176,9 +176,12 @@ class _Cases:
                 elif outcome is not Void.EMPTY:
                     conditions += [elsewhere | condition for condition in outcome]
             return conditions if any(isinstance(o, list) for o in outcomes) else Void.UNDEFINED
-        with algebra.supposing(poly, signs):
-            algebra.thin = thin
-            return self._explore(problem, algebra)
+        try:
+            with algebra.supposing(poly, signs):
+                algebra.thin = thin
+                return self._explore(problem, algebra)
+        except Empty:
+            return Void.EMPTY
 
 
 def _has_equation(domain: Domain) -> bool:
@@ -201,6 +204,8 @@ def _compare(problem: Problem, algebra: Algebra) -> Outcome:
         if isinstance(value, Stuck):
             raise value
     if isinstance(left, Exception) or isinstance(right, Exception):
+        if not _has_equation(problem.domain) and on_regular_surface(algebra):
+            return Void.UNDEFINED
         raise Stuck("one side may be undefined where the other is defined")
     if algebra.doubtful and not algebra.thin:
         raise Stuck("a derivative may not exist")

@@ -45,9 +45,11 @@ _TURNS = [PI, PI / 2, -PI / 2, -PI, PI / 4, 2 * PI, 3 * PI / 2]
 _SAMPLE_COUNTS = (1, 2, 3, 5)
 _EVIDENCE_BITS, _EVIDENCE_DIGITS = 512, 100
 # Bounds on the search, in evaluations of one operation, so that every machine searches alike.
-_GLANCE_WORK = 500
+_GLANCE_WORK, _EXACT_WORK = 500, 150
 _RANDOM_WORK, _LINE_WORK = 40_000, 1200
 _COSTS = {"besseli": 150, "besselk": 1500, "polygamma": 100, "gamma": 10, "loggamma": 20}
+
+Found = tuple[Instance, Exact, Judgement]
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class Search:
         # How many points gave each finding, and how many agreed to `_EVIDENCE_DIGITS` digits.
         self.findings = dict.fromkeys(Finding, 0)
         self.agreements = 0
+        # A difference too small to print is kept, in case no plainer one turns up.
+        self._faint: Found | None = None
         self._judges: dict[Instance, Judge] = {}
 
     @property
@@ -88,24 +92,29 @@ class Search:
         instance = self._instance(2, POSITIVE_WAVE)
         more = islice(corners(instance.domain), _GLANCE_WORK // self._size(instance))
         points = chain(sample_points(instance.domain, 2), more)
-        found = next(self._differences(instance, points, 128), None)
-        return found and self._simplest(*found)
+        return self._first_plain(self._differences(instance, points, 128))
 
     def thorough(self, failure: Unproved) -> Counterexample | None:
         """Try the case where the proof failed, the tails, the edges and each side of every seam."""
         counts = _SAMPLE_COUNTS if self.has_sums else [1]
         families = FAMILIES if self.has_calls else [POSITIVE_WAVE]
         instances = [self._instance(n, family) for n in counts for family in families]
-        faint = None
         for stage in self._stages(failure):
             for instance in instances:
                 points = stage(instance, len(instances))
-                # A difference too small to print is kept, in case no plainer one turns up.
-                for found in self._differences(instance, points, _EVIDENCE_BITS, 0 if faint else 3):
-                    if _is_plain(found[2]):
-                        return self._simplest(*found)
-                    faint = faint or found
-        return faint and self._simplest(*faint)
+                trials = self._differences(
+                    instance, points, _EVIDENCE_BITS, 0 if self._faint else 3
+                )
+                if found := self._first_plain(trials):
+                    return found
+        return self._faint and self._simplest(*self._faint)
+
+    def _first_plain(self, differences: Iterable[Found]) -> Counterexample | None:
+        for found in differences:
+            if _is_plain(found[2]):
+                return self._simplest(*found)
+            self._faint = self._faint or found
+        return None
 
     def _stages(self, failure: Unproved) -> list[Callable[[Instance, int], Iterator[Exact]]]:
         return [
@@ -134,12 +143,13 @@ class Search:
     def _judge(self, instance: Instance) -> Judge:
         if instance not in self._judges:
             left, right = map(instance.formula, self.sides)
-            self._judges[instance] = Judge(left, right, instance.domain, self.deadline)
+            allowance = _EXACT_WORK // (instance.samples or 1) ** 2
+            self._judges[instance] = Judge(left, right, instance.domain, self.deadline, allowance)
         return self._judges[instance]
 
     def _differences(
         self, instance: Instance, points: Iterable[Exact], precision: int, closely: int = 0
-    ) -> Iterator[tuple[Instance, Exact, Judgement]]:
+    ) -> Iterator[Found]:
         """The first few points where the sides look equal are looked at `closely`."""
         judge = self._judge(instance)
         for point in points:
@@ -265,7 +275,7 @@ def _cost(*roots: Node) -> int:
 def _is_plain(judgement: Judgement) -> bool:
     if judgement.left is None or judgement.gap is None:
         return True
-    return bool(abs(judgement.gap) > abs(judgement.left) * 1e-30)
+    return bool(abs(judgement.gap) > (1 + abs(judgement.left)) * 1e-30)
 
 
 def _as_clear(trial: Judgement, best: Judgement) -> bool:

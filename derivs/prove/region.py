@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from derivs.formula.balls import Missing, evaluate, holds, rational, sign_of, to_fraction
 from derivs.formula.domain import Domain, Interval
+from derivs.formula.functions import log
 from derivs.formula.graph import Node, symbol
 from derivs.formula.points import Coordinates, corners, sample_points
 from derivs.prove.conditions import comparison
@@ -72,8 +73,19 @@ class Region:
         else:
             positive = (m * rational(c) for c, m in ring.terms(poly) if c > 0)
             left, scale = sum(positive, 0 * poly), Fraction(1)
-        a, b = (ring.node(side / rational(scale)) for side in (left, left - poly))
+        a, b = (self._written(side / rational(scale)) for side in (left, left - poly))
         return comparison(a, b, times(signs, signs_of(scale)))
+
+    def _written(self, poly: Poly) -> Node:
+        """The polynomial as a graph, with log(2) + log(5) put back together."""
+        number = Fraction(1)
+        for power, monomial in self.ring.terms(poly) if len(poly) > 1 else ():
+            g = self.ring.as_generator(monomial)
+            prime = g.args[0].rational if g and g.kind == "log" else None
+            if prime is None or power.denominator > 1 or abs(power) > 64:
+                return self.ring.node(poly)
+            number *= prime**power.numerator
+        return self.ring.node(poly) if number == 1 else log(number)
 
     @property
     def domain(self) -> Domain:

@@ -168,7 +168,7 @@ class _Side:
                 return Series([(Fraction(1), algebra.ring.constant(self.direction))], EXACT)
             case "where":
                 return self.series(node.args[1 if self.truth(node.args[0]) else 2])
-            case "abs" | "asinh" | "atan2":
+            case "asinh" | "atan2":
                 return self.series(spelled_out(node))
             case "asin":
                 # This form has a series at -1 and 1 too.

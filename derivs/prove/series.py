@@ -81,6 +81,13 @@ class SeriesField:
                 return self._power(a, b.terms[0][1] if b.terms else ring.zero)
             case "pow", [a, b]:
                 return self._moving_power(a, b)
+            case "abs", [a]:
+                try:
+                    return self._scaled(a, ring.constant(self.sign(a)))
+                except Imprecise:
+                    return Series([], a.order)
+            case "call", [_, _, *_]:
+                return self._to_first_order(node.value, args)
             case "log", [a]:
                 return self._log(a)
             case (("exp" | "atan"), [a]) if a.lowest < 0 and (a := self._led(a)).lowest < 0:
@@ -147,6 +154,20 @@ class SeriesField:
                 slope = derivative(slope, {_FORMAL.value: ONE})
 
         return self._taylor(coefficients(function), a)
+
+    def _to_first_order(self, function: tuple[str, tuple[int, ...]], args: list[Series]) -> Series:
+        """An arbitrary function of several arguments."""
+        (name, orders), starts = function, [self._start(a) for a in args]
+        total = self.constant(operations.apply(self.algebra, "call", *starts, detail=function))
+        for i, (a, start) in enumerate(zip(args, starts, strict=True)):
+            if (small := self.add(a, self.constant(-start))).lowest <= 0:
+                raise Imprecise
+            raised = (name, tuple(n + (j == i) for j, n in enumerate(orders)))
+            slope = operations.apply(self.algebra, "call", *starts, detail=raised)
+            total = self.add(
+                self.add(total, self._scaled(small, slope)), Series([], 2 * small.lowest)
+            )
+        return total
 
     def _relative(self, a: Series) -> Series:
         """The series over its first term."""

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from derivs.formula.balls import Missing, evaluate, sign_of
 from derivs.formula.domain import Domain
+from derivs.formula.graph import ONE, SUMS, contains, names
 from derivs.formula.points import sample_points
+from derivs.model.differentiation import derivative
 from derivs.prove.monotone import same_sign
 from derivs.prove.positivity import NULL, POSITIVE, Signs, on_ranges
 from derivs.prove.ring import Generator, Poly
+from derivs.prove.signals import Split, Undefined
 
 if TYPE_CHECKING:
     from derivs.prove.algebra import Algebra
@@ -21,6 +25,18 @@ def rarely_zero(algebra: Algebra, poly: Poly) -> bool:
     return not poly.is_zero() and all(
         _rarely_zero(algebra, factor) for factor, _ in algebra.ring.factor(poly)[1]
     )
+
+
+def on_regular_surface(algebra: Algebra) -> bool:
+    """Whether the case lies where some function is zero and its gradient is not."""
+    for fact in list(algebra.region.facts):
+        if fact.signs != NULL or contains(node := algebra.ring.node(fact.poly), *SUMS):
+            continue
+        for name in names(node):
+            with suppress(Split, Undefined), algebra.tentatively():
+                if 0 not in algebra.signs.of(algebra.evaluate(derivative(node, {name: ONE}))):
+                    return True
+    return False
 
 
 def _rarely_zero(algebra: Algebra, factor: Poly) -> bool:
