@@ -3,14 +3,18 @@
 The sections are those of Solé-Casals and Jutten, "Post-Nonlinear Mixtures and Beyond".
 """
 
+import threading
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from derivs.bss import identifiability, inputs, signs
 from derivs.bss.search import Progress, Structure, amended, excerpt, separate
@@ -46,7 +50,8 @@ class _Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def fit(self, X: Any, y: None = None, progress: Progress | None = None) -> Self:
         """Learn to separate X, shaped (samples, channels). `progress` gets the fraction done."""
         report = progress or (lambda fraction: None)
-        doubts = self._fit(self._read(X, fitting=True), report)
+        with _one_blas_thread():
+            doubts = self._fit(self._read(X, fitting=True), report)
         report(1.0)
         self._n_features_out = self.n_features_in_
         self.warnings_ = [f"{doubt[0].upper()}{doubt[1:]}." for doubt in dict.fromkeys(doubts)]
@@ -96,6 +101,16 @@ class _Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             return _Learned([], means, system.taps / spreads, system.predictors, doubts)
         compensators = list(map(Compensator.in_units, system.compensators, means, spreads))
         return _Learned(compensators, means, system.taps, system.predictors, doubts)
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def _one_blas_thread() -> AbstractContextManager[Any]:
+    """The products are small and many: on a busy machine, waking threads for each doubles a fit."""
+    if threading.current_thread() is not threading.main_thread():
+        return nullcontext()  # two threads could restore the limit in the wrong order
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def _order(order: Any, x: Array, least: int = 0, most: int = _HIGHEST_ORDER) -> int:

@@ -67,7 +67,13 @@ class SignModel:
             u = _all_together(self.short_taps, magnitudes)
         if self.taps is not None and u.shape[1] >= len(self.taps):
             u = _in_turn(self.taps, _aligned(self.taps, u))
-            u = np.array(list(map(_with_start, self.predictors, u)))
+            for j, predictor in enumerate(self.predictors):
+                mended = u.copy()
+                mended[j] = _with_start(predictor, u[j])
+                before, after = (
+                    np.sum(convolve(self.taps, v[:, :_MARGIN]) ** 2) for v in (u, mended)
+                )
+                u = mended if after < before + 2 * _DOUBT else u
         return u if u[0].sum() >= 0 else -u
 
     def doubtful(self, u: Array) -> list[tuple[int, int]]:
@@ -89,10 +95,14 @@ def learn_signs(magnitudes: Array, order: int, rule: Rule) -> SignModel:
     if rule is greedy or len(alone) == 1 or alone.shape[1] < 4 * len(alone) * (order + 1):
         return SignModel(rule, predictors(alone))
     alone *= np.where(np.diff(alone) @ np.diff(alone[0]) < 0, -1, 1)[:, None]
-    found: list[tuple[Array, Array, Array | None]] = [(*_alternate(_in_turn, alone, order), None)]
+    found: list[tuple[Array, Array, Array | None]] = []
     if (short := min(order, _JOINT_BITS // len(alone))) > 1:
-        u, short_taps = _alternate(_all_together, alone, short)
-        found.append((*_alternate(_in_turn, u, order), short_taps))
+        # A sensor that hears several tones is hard to predict alone, so start afresh too.
+        plain = [[search(np.array(prior), row) for row in magnitudes] for prior in _PRIORS[1::3]]
+        for u in alone, *map(np.array, plain):
+            u, short_taps = _alternate(_all_together, u, short)
+            found.append((*_alternate(_in_turn, u, order), short_taps))
+    found.append((*_alternate(_in_turn, alone, order), None))
     # The whitening gain at lag 0 is the inverse of the prediction error.
     u, taps, start = max(found, key=lambda one: np.linalg.slogdet(one[1][0]).logabsdet)
     return SignModel(rule, predictors(u), taps, start)

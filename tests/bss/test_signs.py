@@ -31,6 +31,16 @@ def test_a_sine_comes_back_whole(rule, samples):
     np.testing.assert_array_equal(found * np.sign(found[0]), u)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_sensors_that_are_hard_to_predict_alone_are_restored_together(seed):
+    noise = np.random.default_rng(seed).standard_normal((2, 900))
+    poles = ([1, -1.94 * np.cos(angle), 0.97**2] for angle in (0.15, 0.4))
+    s = np.array([signal.lfilter([1], a, row)[600:] for a, row in zip(poles, noise, strict=True)])
+    u = [[1, 0.5], [0.5, 1]] @ (s / s.std(axis=1, keepdims=True))
+    found = signs.learn_signs(np.abs(u), 4, signs.search).restore(np.abs(u))
+    assert np.abs(np.diag(np.corrcoef(found, u)[:2, 2:])).min() > 0.999
+
+
 def test_the_first_samples_are_right_though_the_order_is_too_high():
     denominator = signal.ellip(5, 1, 20, 0.1)[1]
     for seed in range(6):
