@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import Any, TypeAlias
 
 from flint import fmpq_poly
@@ -31,6 +31,7 @@ def plus(a: Signs, b: Signs) -> Signs:
     return frozenset().union(*(ANY if x * y < 0 else {x or y} for x in a for y in b))
 
 
+@lru_cache(maxsize=256)
 def raised(a: Signs, power: int) -> Signs:
     return frozenset(x ** abs(power) for x in a if x or power > 0)
 

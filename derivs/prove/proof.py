@@ -65,17 +65,17 @@ class Problem:
         return Problem(put(self.left), put(self.right), domain, bindings)
 
 
-def relevant(domain: Domain, left: Node, right: Node) -> Domain:
-    """The domain without the variables that neither the sides nor the assumptions hold."""
-    used = set(names(left, right, *domain.assumptions))
+def relevant(domain: Domain, nodes: list[Node]) -> Domain:
+    """The domain without the variables that neither the nodes nor the assumptions hold."""
+    used = {node.value for node in nodes if node.op == "symbol"} | set(names(*domain.assumptions))
     intervals = {name: interval for name, interval in domain.intervals.items() if name in used}
     return Domain(intervals, tuple(map(floats.exact, domain.assumptions)), domain.per_sample)
 
 
 def prove(left: Node, right: Node, domain: Domain, deadline: float | None = None) -> Outcome:
     """Raises `Unproved` if the algebra does not show the sides equal."""
-    domain, sides = relevant(domain, left, right), (left, right)
-    inside = {node.op for node in postorder(*sides)}
+    nodes, sides = postorder(left, right), (left, right)
+    domain, inside = relevant(domain, nodes), {node.op for node in nodes}
     if "float" in inside:
         sides = floats.exact(left), floats.exact(right)
     linear = sums.term_by_term(*sides, domain.per_sample) if inside & SUMS else sides

@@ -42,7 +42,7 @@ from derivs.prove.stationary import stationary_point
 
 _TIDY = [Fraction(x) for x in ("0", "1", "-1", "2", "1/2", "-2", "-1/2", "3", "1/3", "2/3", "1/4")]
 _TURNS = [PI, PI / 2, -PI / 2, -PI, PI / 4, 2 * PI, 3 * PI / 2]
-_SAMPLE_COUNTS = (1, 2, 3, 5)
+_SAMPLE_COUNTS, _MANY_SAMPLES = (1, 2, 3, 5), (12, 120)
 _EVIDENCE_BITS, _EVIDENCE_DIGITS = 512, 100
 # Bounds on the search, in evaluations of one operation, so that every machine searches alike.
 _GLANCE_WORK, _EXACT_WORK = 500, 150
@@ -68,7 +68,7 @@ class Counterexample:
 class Search:
     def __init__(self, left: Node, right: Node, domain: Domain, deadline: float | None) -> None:
         self.sides, self.deadline = (left, right), deadline
-        self.whole, self.domain = domain, relevant(domain, left, right)
+        self.whole, self.domain = domain, relevant(domain, postorder(left, right))
         self.has_sums = any(contains(side, *SUMS) for side in self.sides)
         self.has_calls = any(n.op == "call" for n in postorder(left, right, *domain.assumptions))
         # How many points gave each finding, and how many agreed to `_EVIDENCE_DIGITS` digits.
@@ -105,6 +105,12 @@ class Search:
                 trials = self._differences(
                     instance, points, _EVIDENCE_BITS, 0 if self._faint else 3
                 )
+                if found := self._first_plain(trials):
+                    return found
+        for samples in _MANY_SAMPLES if self.has_sums else ():
+            if samples * self._size(instances[0]) < _RANDOM_WORK // 4:
+                many = self._instance(samples, POSITIVE_WAVE)
+                trials = self._differences(many, sample_points(many.domain, 2), _EVIDENCE_BITS)
                 if found := self._first_plain(trials):
                     return found
         return self._faint and self._simplest(*self._faint)

@@ -60,7 +60,7 @@ def _scaled(value: arb | Missing) -> Any:
 def atoms(algebra: Algebra, value: Ratio, known: Sequence[Ratio]) -> list[tuple[Fraction, Ratio]]:
     """A sum as rational multiples of simple terms, which are independent of those `known`."""
     ring = algebra.ring
-    if len(value.num) > _MOST_TERMS:
+    if len(value.num) > (1 if ring.choices.coarse else _MOST_TERMS):
         lead = ring.terms(value.num)[0][0]
         return [(lead, value / lead)]
     below = ring.used(value.den)

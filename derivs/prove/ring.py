@@ -37,7 +37,7 @@ class Choices:
     generators: int = 28
     units: dict[tuple[str, Node], list[Fraction]] = field(default_factory=dict)
 
-    # Whether to name short sums instead of multiplying them out; None until products grow large.
+    # Whether to keep sums whole instead of multiplying them out; None until products grow large.
     coarse: bool | None = False
     # How many more costly attempts at a sign the proof may make.
     attempts: int = 80
@@ -285,7 +285,7 @@ class Ratio:
             long = len(self.num) > _LONG
             parts = _cancelled(self.num, self.den) if long else (self.num, self.den)
             (a, above), (b, below) = map(self.ring.factor, parts)
-            self._factors = a / b, [*above, *((f, -power) for f, power in below)]
+            self._factors = a if b == 1 else a / b, [*above, *((f, -power) for f, power in below)]
         return self._factors
 
     def _lift(self, other: Ratio | Fraction | int) -> Ratio:

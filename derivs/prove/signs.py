@@ -51,7 +51,10 @@ class SignOracle:
 
     def of(self, value: Ratio) -> Signs:
         constant, factors = value.factors()
-        return product([signs_of(constant), *(self.of_power(f, n) for f, n in factors)])
+        signs = signs_of(constant.numerator)
+        for factor, power in factors:
+            signs = times(signs, self.of_power(factor, power))
+        return signs
 
     def of_poly(self, poly: Poly) -> Signs:
         return self.of(self.ring.ratio(poly))
