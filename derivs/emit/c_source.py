@@ -191,7 +191,7 @@ class _Unit:
                     self._helper(other)
             self.helpers[op] = self.support[op]
         elif op not in self.helpers:
-            arguments, formula = recipe(op, "c")
+            arguments, formula = recipe(op)
             known = {symbol(name): Code(name) for name in arguments}
             lines, code = self._statements([formula], known, Names(_legal).temporaries(), 4)
             head = f"static double derivs_{op}({', '.join(f'double {a}' for a in arguments)})"

@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from derivs.emit import descriptions
-from derivs.emit.finishing import factored, shortened, with_supplied
+from derivs.emit.finishing import factored
 from derivs.emit.guards import Guards
 from derivs.emit.regrouping import DATA, Kinds, regroup
 from derivs.emit.routine import Nested, Routine, flat, together
+from derivs.emit.shortening import shortened
 from derivs.emit.stable import Stable
+from derivs.emit.supplied import with_supplied
 from derivs.errors import InputError, at
 from derivs.formula.graph import SUMS, ZERO, Node, build, contains, names, substitute, symbol
 from derivs.model.calculus import Calculus

@@ -1,10 +1,12 @@
 """A log-likelihood term in, its gradient and Hessian out, at a small multiple of its cost."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from derivs.emit.regrouping import DATA, PARAMETERS, Kinds
 from derivs.formula.graph import (
     CONDITIONS,
+    ONE,
     ZERO,
     Node,
     add_all,
@@ -31,10 +33,11 @@ def implicit(mixing: Sequence[Node], sources: Sequence[str], stable: Rewrite) ->
         list(map(stable, row)) for row in zip(*(gradient(g, sources) for g in mixing), strict=True)
     ]
     held = _placeholders("multiplier", len(mixing))
+    solve = partial(linear.solve, transposed) if len(mixing) < 4 else _by_inverse(transposed)
 
     def total(f: Node, parameters: Sequence[str]) -> list[Node]:
         slopes = gradient(f, [*sources, *parameters])
-        multipliers = dict(zip(held, linear.solve(transposed, slopes[: len(sources)]), strict=True))
+        multipliers = dict(zip(held, solve(slopes[: len(sources)]), strict=True))
         pushed = add_all(
             m * g for m, g in zip(held, mixing, strict=True) if multipliers[m] is not ZERO
         )
@@ -42,6 +45,16 @@ def implicit(mixing: Sequence[Node], sources: Sequence[str], stable: Rewrite) ->
         return [a - b for a, b in zip(slopes[len(sources) :], indirect, strict=True)]
 
     return total
+
+
+def _by_inverse(matrix: Matrix) -> Callable[[Sequence[Node]], list[Node]]:
+    """A Hessian takes a solve for each parameter, and large determinants are dear."""
+    size = range(len(matrix))
+    columns = [linear.solve(matrix, [ONE if i == j else ZERO for i in size]) for j in size]
+    return lambda right: [
+        add_all(c[i] * b for c, b in zip(columns, right, strict=True) if ZERO not in (c[i], b))
+        for i in size
+    ]
 
 
 def hessian(slopes: Sequence[Node], names: Sequence[str], by: Gradient, stable: Rewrite) -> Matrix:

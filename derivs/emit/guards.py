@@ -1,17 +1,19 @@
 """NaN where a formula is undefined: the formula as written and its rewritten form in, that out.
 
 The derivative of log(x) is 1/x, which would be a number at x = −1. Poles and other single points
-are left alone, so a factor that cancels gives the limit.
+are left alone, so a factor that cancels gives the limit, unless it can be 0 on a whole interval.
 """
 
 from collections.abc import Collection, Iterable, Iterator
 
+from derivs.emit.monomials import Monomial
 from derivs.emit.ranges import Ranges
 from derivs.emit.stable import Stable
-from derivs.formula.functions import FUNCTIONS, equal, requirement
+from derivs.formula.functions import FUNCTIONS, equal, requirement, unequal
 from derivs.formula.graph import (
     CONDITIONS,
     FALSE,
+    ONE,
     TRUE,
     UNDEFINED,
     ZERO,
@@ -31,6 +33,7 @@ class Guards:
     def __init__(self, stable: Stable, per_sample: Collection[str]) -> None:
         self.stable, self.per_sample, self.ranges = stable, frozenset(per_sample), Ranges()
         self._values: dict[Node, Node] = {}
+        self._flat: set[Node] = set()
         self._branches: dict[tuple[Node, bool], Node] = {}
 
     def needs(self, written: Node) -> list[Node]:
@@ -38,6 +41,8 @@ class Guards:
         for node in postorder(written):
             if node not in self._values:
                 self._values[node] = _at_step_zero(node, [self._values[a] for a in node.args])
+            if _has_flat_part(node) or not self._flat.isdisjoint(node.args):
+                self._flat.add(node)
             if node.op == "where" and (node, True) not in self._branches:
                 test = self.stable(self._values[node.args[0]])
                 self._branches[node, True] = _either(test, *map(self._written, node.args[1:]))
@@ -89,7 +94,13 @@ class Guards:
                 found.append(self._branches[node, True])
             elif node.op in FUNCTIONS or node.op in ("pow", "undefined"):
                 found += self._computed([self.stable(self._values[node])], seen)
+            if (divisor := _divisor(node)) in self._flat:
+                found += self._not_zero(self.stable(self._values[divisor]))
         return [need for need in dict.fromkeys(found) if need is not TRUE]
+
+    def _not_zero(self, divisor: Node) -> list[Node]:
+        factors = Monomial.of(divisor).powers
+        return [unequal(f, 0) for f in factors if not self.stable.declared.positive(f)]
 
     def _computed(self, roots: list[Node], seen: set[Node]) -> list[Node]:
         """The conditions whose failure makes these graphs NaN without any help."""
@@ -113,6 +124,19 @@ class Guards:
             exponent = exponent.args[0]
         sign = (-1) ** exponent
         return (base >= 0) | equal(sign, sign)
+
+
+def _has_flat_part(node: Node) -> bool:
+    """Whether it may be constant on an interval, as max(x, 0) and x + |x| are."""
+    if node.op in ("add", "sub"):
+        return any(arg.op == "abs" for arg in node.args)
+    return node.op in ("max", "min", "where", "sign", "Heaviside")
+
+
+def _divisor(node: Node) -> Node:
+    if node.op == "pow" and node.args[1].op == "number" and node.args[1].value < 0:
+        return node.args[0]
+    return node.args[1] if node.op == "div" else ONE
 
 
 def _at_step_zero(node: Node, args: list[Node]) -> Node:

@@ -1,30 +1,57 @@
 """The JAX dialect of the Python printer. Its functions work under `jit`, `grad` and `vmap`."""
 
 from derivs.emit.python_source import Dialect
-from derivs.emit.recipes import scaled_bessel_i
-from derivs.emit.statements import lacking
+from derivs.emit.recipes import LOW_ORDERS, scaled_bessel_i
 from derivs.formula.functions import FUNCTIONS, absolute, exp
 from derivs.formula.graph import (
     CONDITIONS,
+    ONE,
     SUMS,
+    ZERO,
     Node,
     all_of,
-    is_integer,
     postorder,
     rewrite,
     with_args,
 )
 
-_HIGHEST_ORDER = 5
+# JAX has no K, and I only of orders 0 and 1. SciPy, which JAX needs anyway, has the rest.
+_BESSEL = '''
+def _bessel(name: str, order: Values, x: Values) -> Values:
+    """SciPy's function of this name, with a derivative by x."""
+    side = 1 if name.startswith("i") else -1
+
+    @_jax.custom_jvp
+    def call(order: Values, x: Values) -> Values:
+        def on_host(order: Values, x: Values) -> Values:
+            return getattr(_scipy, name)(order, x).astype(x.dtype)
+
+        args = {np}.broadcast_arrays({np}.asarray(order, x.dtype), x)
+        like = _jax.ShapeDtypeStruct(args[1].shape, x.dtype)
+        return _jax.pure_callback(on_host, like, *args, vmap_method="broadcast_all")
+
+    def rule(args: Values, moves: Values) -> Values:
+        (order, x), value = args, call(*args)
+        if not isinstance(moves[0], _jax.custom_derivatives.SymbolicZero):
+            raise NotImplementedError("a Bessel function has no derivative by its order")
+        slope = side * (call(order - 1, x) + call(order + 1, x)) / 2
+        if name.endswith("e"):
+            slope -= side * {np}.sign(x) * value
+        return value, slope * moves[1]
+
+    call.defjvp(rule, symbolic_zeros=True)
+    return call(order, {np}.asarray(x, {float}))
+'''
 _SPECIAL = {"lgamma": "gammaln", **{name: name for name in ("erf", "erfc", "gamma", "polygamma")}}
 
 
 def _call(node: Node) -> str:
     if node.op == "held":
         return "{np}.where({0}, {1}, _stop_gradient({1}))"
-    if node.op in ("besseli", "besselie"):
-        order = node.args[0]
-        return f"{{special}}.i{abs(order.value)}{'e' * (node.op == 'besselie')}({{1}})"
+    if node.op in ("besseli", "besselie") and node.args[0] in (ZERO, ONE):
+        return f"{{special}}.i{node.args[0].value}{'e' * (node.op == 'besselie')}({{1}})"
+    if node.op.startswith("bessel"):
+        return f'_bessel("{FUNCTIONS[node.op].numpy.rpartition(".")[2]}", {{0}}, {{1}})'
     if node.op in _SPECIAL:
         return f"{{special}}.{_SPECIAL[node.op]}"
     name = FUNCTIONS[node.op].numpy
@@ -34,15 +61,11 @@ def _call(node: Node) -> str:
 
 
 def _low_order(node: Node) -> Node:
-    """JAX has I of order 0 and 1. Their derivatives need the next few."""
-    if node.op not in ("besseli", "besselie"):
+    """The derivatives of I of orders 0 and 1 need the next few, which then stay in JAX."""
+    if node.op not in ("besseli", "besselie") or node.args[0] not in LOW_ORDERS - {ZERO, ONE}:
         return node
     order, x = node.args
-    if not is_integer(order) or abs(order.value) > _HIGHEST_ORDER:
-        raise lacking(f"`besseli` of an order other than 0, 1, ..., {_HIGHEST_ORDER}", "jax")
-    if abs(order.value) < 2:
-        return node
-    scaled = scaled_bessel_i(abs(int(order.value)), x)
+    scaled = scaled_bessel_i(int(order.value), x)
     return scaled if node.op == "besselie" else scaled * exp(absolute(x))
 
 
@@ -80,13 +103,15 @@ def _with_safe_branches(root: Node) -> Node:
 
 
 JAX = Dialect(
-    name="jax",
     alias="jnp",
     imports={
+        "_jax.": "import jax as _jax",
         "{np}.": "import jax.numpy as {np}",
         "_stop_gradient": "from jax.lax import stop_gradient as _stop_gradient",
         "{special}.": "from jax.scipy import special{as}",
+        "_scipy": "from scipy import special as _scipy",
     },
+    support={"_bessel": _BESSEL},
     float="{np}.result_type(1.0)",
     quiet="",
     call=_call,

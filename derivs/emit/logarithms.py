@@ -29,14 +29,35 @@ from derivs.formula.graph import (
     Node,
     add_all,
     build,
+    contains,
     names,
     where,
 )
+
+
+def _step(condition: Node, then: Node, otherwise: Node) -> Node:
+    """A choice between two values that are both finite. Unlike `where`, it hides no condition."""
+    chosen = where(condition, 1, 0)
+    return chosen * then + (1 - chosen) * otherwise
+
+
+def _log_softplus(x: Node) -> Node:
+    """With t = exp(−|x|), softplus(x) is max(x, 0) + t·log1p(t)/t. On the left, t comes out."""
+    t, right = exp(where(x > 0, -1, 1) * x), where(x > 0, 1, 0)
+    return (1 - right) * x + log(right * x + _step(x > 0, t, ONE) * build("log1p_ratio", 1, t))
+
+
+def _log_mills(x: Node) -> Node:
+    """On the right φ/Φ underflows, and on the left log φ − log Φ cancels."""
+    left = build("log", build("inverse_mills", build("min", x, 0)))
+    return _step(x > 0, -(x**2) / 2 - log(2 * PI) / 2 - build("logPhi", x), left)
+
 
 _LOGS: dict[str, Callable[[Node], Node]] = {
     "exp": lambda x: x,
     "sqrt": lambda x: HALF * log(x),
     "sigmoid": lambda x: -softplus(-x),
+    "softplus": _log_softplus,
     "cosh": lambda x: build("logcosh", x),
     "sech2": lambda x: -2 * build("logcosh", x),
     "Phi": lambda x: build("logPhi", x),
@@ -86,14 +107,15 @@ class Logarithms:
 
     def of_small_hazard(self, t: Node) -> Node | None:
         """log(1 − exp(−t)) with t = exp(z), the complementary log-log. It tends to z as t → 0."""
-        if not self.declared.positive(t) or all(f.op != "exp" for f in Monomial.of(t).powers):
+        falls = any(f.op in ("exp", "softplus") for f in Monomial.of(t).powers)
+        if not falls or not self.declared.positive(t):
             return None
         z, edge = self.stable(log(t)), ONE / 20
         # Past this cap the value and its derivatives are all 0 in floating point.
         t = exp(build("min", z, 7))
-        low, is_low = build("min", t, edge), where(t < edge, 1, 0)
+        low = build("min", t, edge)
         series = -low / 2 + low**2 / 24 - low**4 / 2880 + low**6 / 181440
-        return is_low * (z + series) + (1 - is_low) * build("log1mexp", -build("max", t, edge))
+        return _step(t < edge, z + series, build("log1mexp", -build("max", t, edge)))
 
     def gamma(self, x: Node) -> tuple[Node, Node]:
         """log|Γ(x)| and the sign of Γ(x)."""
@@ -124,6 +146,13 @@ class Logarithms:
         """The factor as exp(size) * remainder; no size if it has nothing to gain."""
         if factor.op in _LOGS:
             return _LOGS[factor.op](*factor.args), ONE
+        # The `min` and the `where` mark what has been through here.
+        if factor.op == "inverse_mills" and factor.args[0].op != "min":
+            return _log_mills(*factor.args), ONE
+        if factor.op == "expm1_ratio" and not contains(factor.args[1], "where"):
+            z, k = factor.args
+            rest = build(factor.op, z, where(k * z > 0, -1, 1) * k)
+            return where(k * z > 0, 1, 0) * k * z, rest
         if factor.op == "gamma":
             return self.gamma(*factor.args)
         if factor.op in _GROWING and all(order.op == "number" for order in factor.args[:-1]):
@@ -171,9 +200,19 @@ class Logarithms:
                 return self._shifted(parts)
         if all(_is_exponential(term) and self.declared.positive(term) for term in (a, -b)):
             return log(a) + build("log1mexp", log(-b) - log(a))
+        if a is ONE and (-b).op == "pow" and (result := self._of_any(*(-b).args)) is not None:
+            return result
         if a is ONE or b is ONE:
             return log1p(b if a is ONE else a)
         return None
+
+    def _of_any(self, base: Node, count: Node) -> Node | None:
+        """log(1 − (1 − p)ⁿ), the chance of any success, where p may be 1 or n is whole."""
+        if base.op != "sub" or base.args[0] is not ONE or not self.declared.positive(count):
+            return None
+        p = base.args[1]
+        rare = build("log1mexp", count * log1p(-build("min", p, HALF)))
+        return _step(p <= HALF, rare, log1p(-(build("min", base, HALF) ** count)))
 
     def _shifted(self, parts: list[Node]) -> Node:
         """With weights that may be zero or negative, divide by the largest exponential."""

@@ -3,7 +3,7 @@
 import keyword
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from derivs.emit.routine import Library, Nested, Routine, flat, together
 from derivs.emit.statements import (
@@ -47,7 +47,7 @@ def _spread(value: Values, *arguments: Values) -> Values:
 }
 _RESERVED = frozenset(
     {"Values", "Callable", "Any", "FINGERPRINT", "_wraps", "_stop_gradient", "_all", "_samples"}
-    | {f"_{name}" for name in (*_HELPERS, *FUNCTIONS)}
+    | {f"_{name}" for name in (*_HELPERS, *FUNCTIONS, "bessel", "jax", "scipy")}
 )
 
 
@@ -55,7 +55,6 @@ _RESERVED = frozenset(
 class Dialect:
     """An array library. In its snippets, `{np}` and `{special}` are the names of its modules."""
 
-    name: str
     alias: str
     imports: Mapping[str, str]
     float: str
@@ -63,6 +62,8 @@ class Dialect:
     # The library's own name for each function, or a snippet with a `{}` for each argument.
     call: Callable[[Node], str]
     adapt: Callable[[Node], Node] = lambda root: root
+    # The source of functions that its snippets call, by name.
+    support: Mapping[str, str] = field(default_factory=dict)
 
 
 def _numpy_call(node: Node) -> str:
@@ -74,7 +75,6 @@ def _numpy_call(node: Node) -> str:
 
 
 NUMPY = Dialect(
-    name="numpy",
     alias="np",
     imports={"{np}.": "import numpy as {np}", "{special}.": "from scipy import special{as}"},
     float="{np}.float64",
@@ -123,6 +123,10 @@ class _Module:
     def text(self) -> str:
         functions = [self._function(routine) for routine in self.library.routines]
         used = "".join(self.snippets)
+        for name, source in self.dialect.support.items():
+            if name in used:
+                self.helpers[name] = source.format(**self.fields).strip()
+                used += source
         imports = [
             i.format(**self.fields) for key, i in self.dialect.imports.items() if key in used
         ]
@@ -161,7 +165,7 @@ class _Module:
 
     def _helper(self, op: str) -> str:
         if op not in self.helpers:
-            arguments, formula = recipe(op, self.dialect.name)
+            arguments, formula = recipe(op)
             head = f"def _{op}({', '.join(f'{a}: Values' for a in arguments)}) -> Values:"
             body = self._body(formula, {a: a for a in arguments}, frozenset())
             self.helpers[op] = "\n".join([head, *body])

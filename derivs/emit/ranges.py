@@ -95,6 +95,8 @@ class Ranges:
                 return min(a[0], b[0]), max(a[1], b[1])
             case (("gamma" | "besseli" | "besselie"), _) if _all_above_zero(args):
                 return _POSITIVE
+            case (("expm1_ratio" | "log1p_ratio"), [z, _]):
+                return _product(z, _POSITIVE)
             case op, [a] if op in _RISING:
                 low, high = _IMAGES.get(op, _ANY)
                 with suppress(ValueError, OverflowError):

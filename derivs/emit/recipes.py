@@ -6,11 +6,13 @@ that it lacks. Related recipes share their exponential, so a fused kernel comput
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 from itertools import zip_longest
-from math import factorial
+from math import factorial, perm
+from typing import cast
 
 from derivs.formula.functions import (
+    FUNCTIONS,
     absolute,
     erfc,
     erfcx,
@@ -19,10 +21,15 @@ from derivs.formula.functions import (
     log,
     log1p,
     mills,
+    ratio_names,
+    sign,
     sqrt,
 )
 from derivs.formula.graph import HALF, ONE, PI, UNDEFINED, Node, build, number, where
 
+Recipe = Callable[..., Node]
+
+LOW_ORDERS = frozenset(map(number, range(6)))
 # From this many standard deviations on, a continued fraction of this depth is exact in float64.
 _FAR, _DEPTH = 6, 23
 
@@ -118,20 +125,42 @@ def _erfcx(x: Node) -> Node:
 
 
 def scaled_bessel_i(order: int, x: Node) -> Node:
-    """exp(−|x|)·I(order, x) from orders 0 and 1. Near 0, where that cancels, by its series."""
-    lower, far = build("besselie", 0, x), build("besselie", 1, x)
-    for k in range(1, order):
-        lower, far = far, lower - 2 * k * far / x
-    series = [Fraction(1, factorial(k) * factorial(k + order)) for k in range(24)]
-    near = (x / 2) ** order * _horner(series, x**2 / 4) * exp(-absolute(x))
-    return where(absolute(x) < 8, near, far)
+    """exp(−|x|)·I(order, x) for a low order: by its power series, then by its asymptotic one."""
+    edge, size = 20, absolute(x)
+    series = [
+        Fraction(edge, 2) ** (2 * k + order) / (factorial(k) * factorial(k + order))
+        for k in range(35)
+    ]
+    asymptotic = [Fraction(1)]
+    for k in range(1, 26):
+        asymptotic.append(asymptotic[-1] * ((2 * k - 1) ** 2 - 4 * order**2) / (8 * k * edge))
+    share, root = x * (ONE / edge), 1 / sqrt(size)
+    near = _horner(series, share**2) * exp(-size) * (share**order if order else 1)
+    far = _horner(asymptotic, edge * root**2) * root * (1 / sqrt(2 * PI))
+    return where(size < edge, near, sign(x) * far if order % 2 else far)
+
+
+def _ratio(name: str, order: int, series: Sequence[Fraction], z: Node, k: Node) -> Node:
+    """f(k·z)/k or a derivative by k. `series` is that of f(u)/u, for small u."""
+    derived = [c * perm(j, order) for j, c in enumerate(series)][order:]
+    near = z ** (order + 1) * _horner(derived, k * z)
+    return where(absolute(k * z) < ONE / 8, near, cast(Recipe, FUNCTIONS[name].means)(z, k))
 
 
 def _logit(x: Node) -> Node:
     return where(absolute(x - HALF) < ONE / 4, 2 * build("atanh", 2 * x - 1), log(x / (1 - x)))
 
 
-RECIPES: dict[str, Callable[..., Node]] = {
+_RATIO_SERIES = {
+    "expm1": [Fraction(1, factorial(j + 1)) for j in range(12)],
+    "log1p": [Fraction((-1) ** j, j + 1) for j in range(19)],
+}
+RECIPES: dict[str, Recipe] = {
+    **{
+        name: partial(_ratio, name, order, series)
+        for function, series in _RATIO_SERIES.items()
+        for order, name in enumerate(ratio_names(function))
+    },
     "sigmoid": _sigmoid,
     "softplus": _softplus,
     "logaddexp": _logaddexp,

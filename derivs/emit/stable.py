@@ -5,12 +5,13 @@ The second may be defined in more places; `guards` mends that. Run this before d
 since each stable primitive has its own derivative, and again afterwards.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from fractions import Fraction
 from functools import reduce
 
 from derivs.emit.logarithms import Logarithms
 from derivs.emit.monomials import Monomial
+from derivs.emit.products import merged, ratios
 from derivs.emit.ranges import Ranges
 from derivs.emit.recipes import RECIPES
 from derivs.formula.domain import Interval
@@ -24,8 +25,8 @@ from derivs.formula.functions import (
     exp,
     expm1,
     log,
+    log1p,
     logaddexp,
-    mills,
     sech2,
     sigmoid,
     sin,
@@ -38,15 +39,14 @@ from derivs.formula.functions import (
 from derivs.formula.graph import (
     HALF,
     ONE,
-    PI,
     UNDEFINED,
     ZERO,
     Node,
-    add_all,
     build,
     has_minus,
     is_integer,
     number,
+    postorder,
     substitute,
     where,
     with_args,
@@ -56,6 +56,7 @@ from derivs.formula.graph import (
 _KEPT = ({name for name, f in FUNCTIONS.items() if f.numpy} | RECIPES.keys()) - {
     *("log2", "log10", "beta", "digamma")
 }
+_RATIOS = ("expm1_ratio", "log1p_ratio")
 _EVEN = ("abs", "cos", "cosh", "logcosh", "sech2")
 _ODD = ("sin", "sinh", "tanh", "erf")
 _COMPOSITIONS = {
@@ -94,17 +95,6 @@ _ONE_PLUS = {
     (-1, "cos", 2): lambda x: sin(x) ** 2,
     (-1, "sin", 2): lambda x: cos(x) ** 2,
     (-1, "cosh", 2): lambda x: -(sinh(x) ** 2),
-}
-# For a factor f of x, the products that it may be part of, each with its stable form.
-_PAIRS: dict[str, Callable[[Node, Node], list[tuple[Node, Node]]]] = {
-    "abs": lambda f, x: [(build("sign", x) / f, 1 / x)],
-    "cosh": lambda f, x: [
-        (sinh(x) / f, tanh(x)),
-        (exp(x) / f, 2 * sigmoid(2 * x)),
-        (exp(-x) / f, 2 * sigmoid(-2 * x)),
-        (1 / f**2, sech2(x)),
-    ],
-    "sigmoid": lambda f, x: [(f * exp(-x), sigmoid(-x)), (f * expm1(-x), -tanh(x / 2))],
 }
 
 
@@ -146,6 +136,12 @@ class Stable:
         match node.op, node.args:
             case (("add" | "sub"), (a, b)):
                 return self._sum(a, b if node.op == "add" else -b)
+            # Building moves a sign outwards, which can put a product out of sight.
+            case "neg", (u,):
+                return -self(u)
+            case "where", (test, a, b) if test.op in ("eq", "ne") and test.args[1] is ZERO:
+                filled, elsewhere = (a, b) if test.op == "eq" else (b, a)
+                return elsewhere if self._limit(elsewhere, test.args[0]) is filled else None
             case "div", (_, divisor) if divisor is ZERO:
                 return UNDEFINED
             case (("mul" | "div"), _):
@@ -163,6 +159,8 @@ class Stable:
                 return u
             case "sqrt", (u,) if u.op == "pow" and u.args[1] is number(2):
                 return absolute(u.args[0])
+            case (("besseli" | "besselie"), (order, x)) if is_integer(order) and order.value < 0:
+                return build(node.op, -order, x)
             case "erfc", (u,) if (x := Monomial.of(-u * sqrt(2))).cancelled:
                 return 2 * Phi(x.node())
             case op, (u,) if has_minus(u) and op in _EVEN + _ODD:
@@ -171,11 +169,21 @@ class Stable:
                 return _COMPOSITIONS[op, u.op](u.args[0])
         return None
 
+    def _limit(self, formula: Node, k: Node) -> Node | None:
+        """What a formula with a ratio such as expm1(k·z)/k gives at k = 0, with no help."""
+        found = [n for n in postorder(formula) if n.op in _RATIOS and n.args[1] is k]
+        limits = {ratio: ratio.args[0] for ratio in found}
+        return self(substitute(formula, limits | {k: ZERO})) if found else None
+
     def _power(self, node: Node, base: Node, exponent: Node) -> Node | None:
         if is_integer(exponent):
             return self._product(node)
         if exponent is HALF or exponent is -HALF:
             return sqrt(base) if exponent is HALF else 1 / sqrt(base)
+        for term, rest in _parts(base):
+            size = Monomial.of(exponent * log1p(rest))
+            if term is ONE and (ratio := ratios(size)) != size:
+                return exp(ratio.node())
         is_exponential = base.op in ("exp", "sigmoid") or (base.op == "add" and ONE in base.args)
         if (is_exponential or self.logs.summed) and self.declared.positive(base):
             return exp(exponent * log(base))
@@ -226,36 +234,11 @@ class Stable:
         if product.powers.get(ZERO, 0) > 0 and UNDEFINED not in product.powers:
             return ZERO
         before, cancelled = dict(product.powers), product.cancelled
-        for rule in (_quotients, self._gammas, self._shares, _exponentials, _hazards):
-            product = rule(product)
+        product = merged(product, self.logs)
         # Rebuilding a long product would undo what its parts share with other nodes.
         return (
             product.node() if product.powers != before or (cancelled and len(before) < 3) else None
         )
-
-    def _gammas(self, product: Monomial) -> Monomial:
-        """A ratio of gamma functions is moderate long after each of them overflows."""
-        gammas = {f: power for f, power in product.powers.items() if f.op == "gamma"}
-        if not gammas or min(gammas.values()) > 0 or max(gammas.values()) < 0:
-            return product
-        for factor, power in gammas.items():
-            size, sign = self.logs.gamma(factor.args[0])
-            product = product.times(Monomial.of(exp(size) * sign / factor), power)
-        return product
-
-    def _shares(self, product: Monomial) -> Monomial:
-        """One of several positive terms over their sum is a logistic function."""
-        for total in [f for f, power in product.powers.items() if power < 0 and f.op == "add"]:
-            parts = self.logs.exponential_terms(total)
-            if not parts or not all(map(self.declared.positive, parts)):
-                continue
-            parts.sort(key=lambda part: not Monomial.of(part).powers)
-            for i, part in enumerate(parts):
-                others = add_all(parts[:i] + parts[i + 1 :])
-                while product.powers.get(total, 0) < 0 and product.holds(Monomial.of(part)):
-                    share = self(sigmoid(log(part) - log(others)))
-                    product = product.times(Monomial.of(share * total / part))
-        return product
 
 
 def _parts(node: Node) -> list[tuple[Node, Node]]:
@@ -310,34 +293,3 @@ def _beside_logaddexp(one: Node, other: Node) -> Node | None:
         return None
     exponents.remove(own)
     return sign * softplus(reduce(logaddexp, exponents) - own)
-
-
-def _quotients(product: Monomial) -> Monomial:
-    for factor in [f for f in product.powers if f.op in _PAIRS]:
-        for pattern, simpler in _PAIRS[factor.op](factor, *factor.args):
-            while product.holds(pair := Monomial.of(pattern)):
-                product = product.times(pair, -1).times(Monomial.of(simpler))
-    return product
-
-
-def _exponentials(product: Monomial) -> Monomial:
-    """exp(a)·exp(b) is exp(a + b), which overflows only if the product does."""
-    found = {f: power for f, power in product.powers.items() if f.op == "exp"}
-    if not found or list(found.values()) == [1]:
-        return product
-    merged = exp(add_all(power * f.args[0] for f, power in found.items()))
-    return product.times(Monomial(powers=found), -1).times(Monomial.of(merged))
-
-
-def _hazards(product: Monomial) -> Monomial:
-    """exp(−x²/2)/Φ(x) is 0/0 in the left tail, where the inverse Mills ratio is about −x."""
-    for cdf in [f for f, power in product.powers.items() if f.op in ("Phi", "erfc") and power < 0]:
-        x = cdf.args[0] if cdf.op == "Phi" else Monomial.of(-sqrt(2) * cdf.args[0]).node()
-        bell = _exponentials(Monomial.of(-(x**2) / 2))
-        for density in [f for f, power in product.powers.items() if f.op == "exp" and power == 1]:
-            times = Monomial.of(density.args[0]).times(bell, -1)
-            if not times.powers and times.coefficient in range(1, 1 - product.powers[cdf]):
-                ratio = sqrt(2 * PI) * mills(x) * cdf / (1 if cdf.op == "Phi" else 2)
-                product = product.times(Monomial.of(ratio), int(times.coefficient))
-                return product.times(Monomial.of(density), -1)
-    return product

@@ -9,7 +9,6 @@ from fractions import Fraction
 from itertools import count
 
 from derivs.emit.recipes import RECIPES
-from derivs.errors import InputError
 from derivs.formula.functions import FUNCTIONS
 from derivs.formula.graph import Node, postorder, symbol
 
@@ -121,16 +120,10 @@ def literal(value: Fraction, infinity: str, whole: bool = False) -> Code:
     return Code(f"-{text}", UNARY) if value < 0 else Code(text)
 
 
-def recipe(op: str, target: str) -> tuple[list[str], Node]:
+def recipe(op: str) -> tuple[list[str], Node]:
     """The arguments and the body of a helper for a function that the target lacks."""
-    if op not in RECIPES:
-        raise lacking(f"`{op}`", target)
     arguments = list("xy"[: FUNCTIONS[op].arity])
     return arguments, RECIPES[op](*map(symbol, arguments))
-
-
-def lacking(what: str, target: str) -> InputError:
-    return InputError(f"the target `{target}` has no {what}", "Use `--target numpy`.")
 
 
 def wrapped(text: str, indent: str, hanging: str = "") -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 from flint import acb, arb
 
@@ -100,6 +101,36 @@ def _first_if(condition: Node) -> tuple[Node, Node]:
     return where(condition, 1, 0), where(condition, 0, 1)
 
 
+def ratio_names(function: str) -> tuple[str, ...]:
+    """The names of function(k·z)/k, with the arguments (z, k), and of its derivatives by k."""
+    return tuple(f"{function}_ratio{ending}" for ending in ("", "_slope", "_bend"))
+
+
+def _ratio(function: str, order: int, derivatives: Callable[[Node], list[Node]]) -> Function:
+    """`derivatives` lists the function and its first three."""
+    names = ratio_names(function)
+
+    def by_rule(n: int, z: Node, k: Node) -> Node:
+        if not n:
+            return derivatives(k * z)[0] * (1 / k)
+        return (z**n * derivatives(k * z)[n] - n * build(names[n - 1], z, k)) * (1 / k)
+
+    def slopes(z: Node, k: Node) -> tuple[Node, Node]:
+        by_k = build(names[order + 1], z, k) if order < 2 else by_rule(3, z, k)
+        return (z**order if order else ONE) * derivatives(k * z)[order + 1], by_k
+
+    return Function(names[order], arity=2, means=partial(by_rule, order), slopes=slopes)
+
+
+def _of_expm1(u: Node) -> list[Node]:
+    return [expm1(u), exp(u), exp(u), exp(u)]
+
+
+def _of_log1p(u: Node) -> list[Node]:
+    slope = 1 / (1 + u)
+    return [log1p(u), slope, -(slope**2), 2 * slope**3]
+
+
 _TABLE = (
     # Exponentials and roots.
     Function("exp", ball=arb.exp, sympy="exp", numpy="numpy.exp"),
@@ -119,6 +150,9 @@ _TABLE = (
         means=lambda x: log(1 - exp(x)),
         slopes=lambda x: (exp(x) / expm1(x),),
     ),
+    # As in Box-Cox and in extreme-value laws. Their formulas cancel near k = 0.
+    *(_ratio("expm1", order, _of_expm1) for order in range(3)),
+    *(_ratio("log1p", order, _of_log1p) for order in range(3)),
     Function("log2", means=lambda x: log(x) / log(2), numpy="numpy.log2"),
     Function("log10", means=lambda x: log(x) / log(10), numpy="numpy.log10"),
     Function("hypot", arity=2, means=lambda x, y: sqrt(x**2 + y**2), numpy="numpy.hypot"),

@@ -71,12 +71,6 @@ def test_a_file_of_the_users_is_never_replaced(model, tmp_path):
     assert not (tmp_path / "my_model.c").exists()
 
 
-def test_a_function_that_a_target_lacks_is_named():
-    model = derivs.Model(data={"x": "real"}, kernels={"k": "besselk(1, x)"})
-    with pytest.raises(derivs.InputError, match="`jax` has no `besselk`"):
-        folder.sources([model], "jax")
-
-
 def test_hostile_names_and_titles_stay_text(tmp_path):
     ones = [1.0] * len(NAMES)
     functions = module(HOSTILE)

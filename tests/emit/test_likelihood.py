@@ -47,6 +47,9 @@ LAWS = {
     "Piecewise((log(phi((x - a)/s)/s), x > 0), (log(1 - Phi(a/s)), True))": lambda a, s, w: (
         np.where(X > 0, stats.norm.logpdf(X, a, s), stats.norm.logcdf(0, a, s))
     ),
+    "-(1 + 1/w)*log(1 + w*t/s) - (1 + w*t/s)^(-1/w) - log(s)": lambda a, s, w: (
+        stats.genextreme.logpdf(T, -w, 0, s)
+    ),
     "-abs(x - a)/s - log(2*s)": lambda a, s, w: stats.laplace.logpdf(X, a, s),
 }
 
@@ -84,6 +87,34 @@ def test_logistic_gradient_where_every_predictor_is_zero():
     _, gradient, hessian = likelihood([0, 1, 0.5], hessian=True)
     assert gradient[0] == pytest.approx(np.mean((Y - 0.5) * X))
     assert hessian[0, 0] == pytest.approx(-np.mean(X**2) / 4)
+
+
+@pytest.mark.parametrize("a", [0.0, 1e-12])
+@pytest.mark.parametrize("form", ["{}", "where(Eq(a, 0), log(t), {})"])
+def test_box_cox_where_it_becomes_the_logarithm(form, a):
+    likelihood = derivs.likelihood(plain_model(form.format("(t^a - 1)/a")), DATA)
+    value, gradient, hessian = likelihood([a, 1, 0.5], hessian=True)
+    exact = [np.mean(np.log(T) ** n) / n for n in (1, 2, 3)]
+    assert [value, gradient[0], hessian[0, 0]] == pytest.approx(exact, rel=1e-10)
+
+
+def test_four_coupled_sources():
+    mixing = {f"x{i}": f"s{i} + a*s{(i + 1) % 4} + b*s{(i + 2) % 4}" for i in range(4)}
+    model = derivs.Model(
+        sources={f"s{i}": "real" for i in range(4)},
+        parameters={"a": "real", "b": "real"},
+        mixing=mixing,
+        densities={f"s{i}": f"-s{i}^{2 + 2 * (i % 2)}" for i in range(4)},
+    )
+    x = np.random.default_rng(0).normal(size=(4, 9))
+
+    def true_value(theta):
+        matrix = np.array([np.roll([1, *theta, 0], i) for i in range(4)])
+        powers = np.linalg.solve(matrix, x) ** np.array([[2], [4], [2], [4]])
+        return -powers.sum(0).mean() - np.linalg.slogdet(matrix)[1]
+
+    likelihood = derivs.likelihood(model, dict(zip(mixing, x, strict=True)))
+    assert_consistent(likelihood, np.array([0.3, -0.2]), true_value)
 
 
 def test_many_parameters():

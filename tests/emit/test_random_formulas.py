@@ -3,10 +3,11 @@
 import math
 from functools import cache
 
+import mpmath
 import numpy as np
 import pytest
 import sympy
-from emit_targets import TARGETS, module, run, truth
+from emit_targets import TARGETS, jax, module, run, truth
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import KINKED, PARTIAL, SMOOTH, formulas
@@ -77,12 +78,42 @@ def test_right_or_nan(case, target, tmp_path):
     assert np.mean([true is None for values in exact.values() for true in values]) < 0.1
 
 
-@pytest.mark.parametrize("target", ["numpy", "native", "c"])
+@pytest.mark.parametrize("target", TARGETS)
 def test_bessel_functions(target, tmp_path):
-    calls = [f"bessel{kind}({n}, {u})" for kind in "ik" for n in (0, 2.5, 7) for u in ("x", "40*x")]
+    calls = [
+        f"bessel{kind}({n}, {u})" for kind in "ik" for n in (0, 2.5, 3, 7) for u in ("x", "40*x")
+    ]
     model, exact = with_truth([*calls, *(f"partial(log({call}), x)" for call in calls)])
     wrong = mismatches(model, exact, run(target, model, COLUMNS, tmp_path))
     assert not wrong, "\n".join(wrong)
+
+
+def test_jax_differentiates_bessel_functions():
+    model = derivs.Model(data={"n": "real", "x": "(0, oo)"}, kernels={"k": "log(besselk(n, x))"})
+    library, function = jax(), module(model, "jax")["k"]
+    columns = {"n": np.array([0.5, 2.0]), "x": np.array([0.3, 9.0])}
+    bend = library.jit(library.vmap(library.grad(library.grad(function, 1), 1)))
+    exact = truth(model, "partial(log(besselk(n, x)), x, x)", columns, smooth=True)
+    assert np.array(bend(*columns.values())) == pytest.approx(exact, rel=1e-10)
+    with pytest.raises(NotImplementedError, match="by its order"):
+        library.grad(function)(0.5, 0.3)
+
+
+def test_bessel_i_of_low_order_over_its_whole_range():
+    x = np.array([0, 1e-30, 0.4, -7, 19.99, 20, -20.01, 300, 1e12])
+    model = derivs.Model(data={"x": "real"})
+    for order in range(6):
+        exact = [float(mpmath.besseli(order, u) * mpmath.exp(-abs(u))) for u in x]
+        assert derivs.kernel(model, f"besselie({order}, x)")(x) == pytest.approx(
+            exact, rel=1e-14, abs=0
+        )
+
+
+@pytest.mark.parametrize("flat", ["max(x, 0)", "(x + abs(x))", "where(x > 0, x, 0)"])
+def test_a_divisor_that_is_zero_on_an_interval_does_not_cancel(flat):
+    formula = f"x*{flat}/{flat}"
+    kernel = derivs.kernel(derivs.Model(data={"x": "real"}), [formula, f"partial({formula}, x)"])
+    np.testing.assert_array_equal(kernel([-1, 2]), [[np.nan, 2], [np.nan, 1]])
 
 
 @settings(max_examples=15)

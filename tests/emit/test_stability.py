@@ -35,11 +35,14 @@ LOGISTIC = [
     "tanh(x)",
     "exp(x) - 1",
     "log(1 - exp(-exp(x)))",
+    "log(log(1 + exp(x)))",
+    "log(1 - (1 - p)^a)",
 ]
 NORMAL = [
     "log(Phi(x))",
     "log(1 - Phi(x))",
     "phi(x)/Phi(x)",
+    "log(phi(x)/Phi(x))",
     "phi((x - y)/a)/(1 - Phi((x - y)/a))",
     "log((1 + erf(x/sqrt(2)))/2)",
     "log(0.5 - 0.5*erf((x - y)/(a*sqrt(2))))",
@@ -66,6 +69,14 @@ GROUPS = {
         ["log(1 + x)", "log(1 - x)", "1 - cos(x)", "sqrt(1 + x) - 1", "a^x - 1", "log(1 + x^2)"],
         [1e-30, -1e-17, 1e-9, -1e-5, 0.3],
     ),
+    "shape": (
+        [
+            *("(a^x - 1)/x", "(1 - exp(-a*x))/x", "log((exp(a*x) - 1)/x)"),
+            *("(1 + 1/x)*log(1 + x*(y - b)/a)", "(1 + x*(y - b)/a)^(-1/x)"),
+        ],
+        [1e-30, -1e-9, 1e-5, 0.08, -0.09, 0.24, -0.32, 0.7, 1.9],
+    ),
+    "any": (["log(1 - (1 - x)^a)", "log(1 - (1 - x)^3)"], [1e-30, 1e-9, 0.5, 0.7, 1 - 1e-12]),
     "ends": (
         ["1 - x^2", "log(1 - x^2)", "sqrt(1 - x*x)", "asin(x)", "atanh(x)", "cos(asin(x))"],
         [1 - 2e-13, -1 + 3e-9, 0.3, 0.8, 1e-9],
