@@ -12,25 +12,19 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from derivs.errors import InputError, LimitError, at
+from derivs.errors import InputError, at
 from derivs.formula import floats
-from derivs.formula.graph import (
-    SUMS,
-    ZERO,
-    Node,
-    contains,
-    rewrite,
-    symbol,
-)
+from derivs.formula.graph import SUMS, ZERO, Node, contains, names, plain, rewrite, symbol
 from derivs.formula.scope import Reading, Scope
 from derivs.formula.text import read_text
-from derivs.formula.text_printer import to_text
-from derivs.model.explanation import worked_out
 from derivs.model.file import load
 from derivs.model.model import Model
 from derivs.prove.decision import Counterexample, Decision, decide, is_empty, proves
+from derivs.prove.diagnosis import diagnose
+from derivs.prove.diagnosis.case import Case, Repair
+from derivs.prove.diagnosis.corrections import Style, right_formula
 from derivs.prove.sums import refuse_loose_samples
-from derivs.prove.verdict import Diagnosis, Status, Verdict
+from derivs.prove.verdict import Diagnosis, Status, Verdict, printed
 
 # A token that tells one opening of a model from another, and the pickled model or its path.
 Handle = tuple[str, bytes]
@@ -110,9 +104,8 @@ def work_out(handle: Handle, timeout: float, formula: Any) -> Iterator[Verdict]:
     """Only the right formula."""
     model = _model(handle)
     subject = model.read_value(formula)
-    if _asks(model, subject):
-        equation = (subject, worked_out(model, subject))
-        yield _corrected(Verdict(Status.REFUTED), model, equation, _is_latex(formula))
+    case = Case(model, subject, subject, {}, _DIAGNOSIS_SECONDS)
+    yield _corrected(Verdict(Status.REFUTED), case, None, Style(_is_latex(formula)))
 
 
 def _judge(
@@ -122,7 +115,7 @@ def _judge(
     verdict = Verdict(
         Status.UNDECIDED,
         origin=reading.origin,
-        read_as=_text(equation),
+        read_as=printed(equation),
         reading=equation,
         notes=reading.notes,
     )
@@ -131,6 +124,7 @@ def _judge(
     expanded = model.expand(equation)
     if contains(expanded, *SUMS):
         refuse_loose_samples(expanded, model.per_sample)
+        verdict = replace(verdict, scope=_scope(model, equation))
     sides = model.comparable(expanded).args
     decisions: list[Decision] = []
     for link, (left, right) in enumerate(pairwise(sides), 1):
@@ -153,7 +147,7 @@ def _judge(
             verdict = replace(verdict, detail=detail[:1].upper() + detail[1:])
         decisions.append(decision)
     if all(decision.status == "proved" for decision in decisions):
-        conditions = (_text(c) for decision in decisions for c in decision.conditions)
+        conditions = (printed(c) for decision in decisions for c in decision.conditions)
         verdict = replace(
             verdict,
             status=Status.PROVED,
@@ -182,9 +176,6 @@ def _refuted(verdict: Verdict, example: Counterexample, which: str) -> Verdict:
 def _explained(
     verdict: Verdict, model: Model, pair: tuple[Node, Node], in_latex: bool, seconds: float
 ) -> Iterator[Verdict]:
-    from derivs.prove.diagnosis import diagnose
-    from derivs.prove.diagnosis.case import Case
-
     step = 1 if _asks(model, pair[0]) >= _asks(model, pair[1]) else -1
     subject, formula = map(floats.exact, pair[::step])
     witness = {
@@ -192,21 +183,14 @@ def _explained(
         for name, text in (verdict.counterexample or {}).items()
     }
     case = Case(model, subject, formula, witness, seconds)
-    # Of an identity, the other side is worth offering only if it is plainly simpler.
-    is_news = _asks(model, subject) or len(_text(case.truth)) < 0.7 * len(_text(subject))
     if not case.exists_throughout(subject):
         note = f"{case.brief(subject)} is undefined on a part of the domain; `assume` can narrow it"
         verdict = replace(verdict, notes=(*verdict.notes, note))
-        is_news = is_news and case.differ(formula, case.truth)
-        yield verdict
-    if is_news:
-        verdict = _corrected(verdict, model, (subject, case.truth)[::step], in_latex)
         yield verdict
     if repair := diagnose(case):
         verdict = replace(verdict, diagnosis=Diagnosis(repair.kind, repair.message, repair.term))
         yield verdict
-        if repair.correction and case.tidied(repair.correction[0]) is not repair.correction[1]:
-            yield _corrected(verdict, model, repair.correction[::step], in_latex)
+    yield _corrected(verdict, case, repair, Style(in_latex, step == 1))
 
 
 def _asks(model: Model, side: Node) -> int:
@@ -215,24 +199,25 @@ def _asks(model: Model, side: Node) -> int:
     return 2 if defined or side.op in _ASKING else int(contains(side, *_ASKING, "call"))
 
 
-def _corrected(verdict: Verdict, model: Model, sides: tuple[Node, ...], in_latex: bool) -> Verdict:
-    equation = Node("equation", sides)
-    with suppress(LimitError):
-        if not in_latex:
-            return replace(verdict, correction=to_text(equation), corrected=equation)
-        from derivs.formula.latex_printer import to_latex
+def _corrected(verdict: Verdict, case: Case, repair: Repair | None, style: Style) -> Verdict:
+    if (found := right_formula(case, repair, style)) is None:
+        note = f"derivs can prove no other formula for {case.brief(case.subject)}"
+        return replace(verdict, notes=(*verdict.notes, note))
+    equation, text = found
+    scope = _scope(case.model, equation, verdict.reading)
+    return replace(verdict, correction=text, corrected=equation, scope=scope)
 
-        latex = f"${to_latex(equation, model.scope)}$"
-        return replace(verdict, correction=latex, corrected=equation)
-    return verdict
+
+def _scope(model: Model, *shown: Node | None) -> Scope | None:
+    """The part of the model's scope that typesetting sums needs, in a form that can be pickled."""
+    roots = [root for root in shown if root is not None]
+    if not any(contains(root, *SUMS) for root in roots):
+        return None
+    meanings = {name: plain(model.scope.meaning(name)) for name in names(*roots)}
+    meanings |= {name: symbol(name) for name in names(*meanings.values())}
+    roles = {name: model.scope.roles[name] for name in meanings}
+    return Scope(roles, model.scope.functions, meanings.__getitem__)
 
 
 def _is_latex(formula: Any) -> bool:
     return isinstance(formula, str) and formula.lstrip().startswith("$")
-
-
-def _text(node: Node) -> str:
-    try:
-        return to_text(node)
-    except LimitError:
-        return "(too long to print)"

@@ -7,7 +7,10 @@ from enum import StrEnum
 from typing import Any
 
 from derivs.display import Displayed
+from derivs.errors import LimitError
 from derivs.formula.graph import Node
+from derivs.formula.scope import Scope
+from derivs.formula.text_printer import to_text
 
 
 class Status(StrEnum):
@@ -19,6 +22,13 @@ class Status(StrEnum):
 
 # The first status here that any claim has is the status of them all.
 _GRAVEST_FIRST = (Status.ERROR, Status.REFUTED, Status.UNDECIDED, Status.PROVED)
+
+
+def printed(node: Node) -> str:
+    try:
+        return to_text(node)
+    except LimitError:
+        return "(too long to print)"
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,8 @@ class Verdict(Displayed):
     # The right formula, in the claim's own notation and as an `equation` graph.
     correction: str = ""
     corrected: Node | None = None
+    # The names in a claim with sums, so that typesetting knows which take a sample's index.
+    scope: Scope | None = field(default=None, compare=False)
     seconds: float = field(default=0.0, compare=False)
 
     def __bool__(self) -> bool:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from derivs.errors import DerivsError
 from derivs.formula.graph import Node
-from derivs.formula.text_printer import to_text
-from derivs.prove.verdict import Report, Status, Verdict
+from derivs.formula.scope import Scope
+from derivs.prove.verdict import Report, Status, Verdict, printed
 from derivs.show.typeset import to_mathml
 
 MAX_TYPESET = 5000
@@ -93,7 +93,8 @@ def _verdict(verdict: Verdict) -> str:
     return (
         f'<article class="{verdict.status}"><h3>{name}{_status(verdict.status)}'
         f'<span class="aside">{_text(verdict.origin)}</span></h3>'
-        f"{_formula(verdict.reading, verdict.read_as)}{_facts(list(_story(verdict)))}</article>\n"
+        f"{_formula(verdict.reading, verdict.read_as, verdict.scope)}"
+        f"{_facts(list(_story(verdict)))}</article>\n"
     )
 
 
@@ -113,18 +114,18 @@ def _story(verdict: Verdict) -> Iterator[tuple[str, str]]:
         yield "Cause", f"<b>{_text(found.kind)}</b>: {_prose(found.message)}"
         if found.term is not None:
             label = "Indirect term" if "total" in found.kind else "Term"
-            yield label, _formula(found.term, to_text(found.term))
+            yield label, _formula(found.term, printed(found.term), verdict.scope)
     if verdict.correction:
-        yield "Should be", _formula(verdict.corrected, verdict.correction)
+        yield "Should be", _formula(verdict.corrected, verdict.correction, verdict.scope)
         if verdict.corrected is not None:
             yield "To paste", f'<span class="aside">{_code(verdict.correction)}</span>'
 
 
-def _formula(node: Node | None, text: str) -> str:
+def _formula(node: Node | None, text: str, scope: Scope | None) -> str:
     """Typeset, unless it is too long or too deep for a page."""
     if node is not None and len(text) <= MAX_TYPESET:
         try:
-            return to_mathml(node)
+            return to_mathml(node, scope)
         except (DerivsError, RecursionError):
             pass
     return _code(text)

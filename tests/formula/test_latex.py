@@ -321,3 +321,8 @@ def test_damaged_input_gives_a_reading_or_our_own_error(formula):
         assert error.cause and error.remedy
     else:
         assert reading.node.op
+
+
+def test_a_count_with_no_sum_to_explain_it_is_told_how_to_be_defined():
+    with pytest.raises(InputError, match=r"n = 'sum\(1\)'"):
+        derivs.Model(data={"x": "real"}).read(r"$\frac{n}{2}$")

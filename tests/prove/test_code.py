@@ -147,3 +147,25 @@ def test_the_search_reaches_a_far_branch_and_several_samples():
 def test_a_function_that_does_not_fit_is_refused(function, words):
     with pytest.raises(derivs.InputError, match=words):
         derivs.check_function(MODEL, "x", function)
+
+
+@pytest.mark.parametrize(
+    "is_array", [lambda x: isinstance(x, np.ndarray), lambda x: not np.isscalar(x)]
+)
+def test_code_that_tells_numbers_from_arrays_must_be_right_on_both(is_array):
+    def status(on_arrays, on_numbers):
+        def function(x):
+            return np.minimum(x, on_arrays) if is_array(x) else min(x, on_numbers)
+
+        return derivs.check_function(LINE, "min(x, 700)", function).status
+
+    assert [status(700, 700), status(800, 700), status(700, 800)] == [
+        "proved",
+        "refuted",
+        "refuted",
+    ]
+
+
+def test_rounding_in_a_computed_constant_refutes_nothing():
+    assert derivs.check_function(LINE, "x/10000", lambda x: (1 - 0.9999) * x).status == "undecided"
+    assert derivs.check_function(LINE, "x/1000", lambda x: (1 - 0.9999) * x).status == "refuted"

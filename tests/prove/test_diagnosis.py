@@ -13,6 +13,7 @@ PLAIN = derivs.Model(
         "gam": "(k - 1)*log(y) - y/sigma - loggamma(k) - k*log(sigma)",
         "box_cox": "where(Eq(mu, 0), log(y), (y^mu - 1)/mu)",
         "slope": "partial(normal, mu)",
+        "weighted(u)": "u*y",
     },
 )
 QUBITS = derivs.load("qubits")
@@ -49,6 +50,11 @@ MISTAKES = [
         "domain",
         "mu != 0",
     ),
+    (PLAIN, "partial(sum(normal), mu) = -sum(slope)", "sign", "wrong sign"),
+    (PLAIN, "partial(sum(mu*y), mu) = -sum(weighted(1))", "sign", "wrong sign"),
+    (PLAIN, "partial(max(x, 0) - max(-x, 0), x) = sign(x)^2", "domain", "x != 0"),
+    (PLAIN, "atan(x) + atan(1/x) = pi/2", "domain", "x > 0"),
+    (PLAIN, "abs((x - 1/3)^2 - 1e-12) = (x - 1/3)^2 - 1e-12", "domain", "> 1e-12"),
     (PLAIN, "slope = 0", "term", "is missing"),
     (PLAIN, "sqrt(x^2) = x", "domain", "true only where x > 0"),
     (PLAIN, "partial(log(x^2), x) = 2/abs(x)", "domain", "true only where x > 0"),
@@ -72,14 +78,29 @@ def test_the_mistake_is_named_and_the_right_formula_offered(model, claim, kind, 
     assert "nan" not in verdict.correction
 
 
-def test_a_derivative_of_what_does_not_exist_needs_a_narrower_domain_not_another_formula():
+def test_a_derivative_of_what_does_not_exist_needs_a_narrower_domain():
     verdict = derivs.check(PLAIN, "partial(log(x), x) = 1/x")
     assert verdict.diagnosis.message == "It is true only where x > 0"
     assert "`assume`" in verdict.message
-    assert not verdict.correction
+    assert verdict.correction == "partial(log(x), x) = Piecewise((1/x, x > 0))"
 
 
 def test_an_unrelated_formula_gets_no_diagnosis_but_the_right_formula():
     verdict = derivs.check(PLAIN, "slope = atan(x*k) + sqrt(y + p)")
     assert (verdict.status, verdict.diagnosis) == ("refuted", None)
     assert verdict.correction == "slope = (x - mu)/sigma^2"
+
+
+def test_a_false_identity_gets_its_left_side_worked_out():
+    verdict = derivs.check(PLAIN, "(x + y)^2 - (x - y)^2 + log(k) = atan(x*k) + sqrt(y + p)")
+    assert verdict.diagnosis is None
+    assert derivs.check(PLAIN, verdict.correction)
+    assert "4*x*y" in verdict.correction
+
+
+@pytest.mark.parametrize("claim", ["erf(x) = 1", "(x^mu)^2 = (x^2)^mu", "0*sum(log(x)) = 0"])
+def test_a_formula_that_is_not_proved_or_says_nothing_is_not_offered(claim):
+    verdict = derivs.check(PLAIN, claim)
+    assert verdict.status == "refuted"
+    assert not verdict.correction
+    assert "no other formula" in verdict.message

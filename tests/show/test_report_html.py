@@ -58,3 +58,10 @@ def test_only_a_generated_report_is_recognised(tmp_path):
     theirs.write_text("<!DOCTYPE html>\n<p>Checked by derivs.")
     assert report_html.is_ours(ours)
     assert not report_html.is_ours(theirs)
+
+
+def test_a_sum_shows_which_names_have_a_value_for_each_sample():
+    model = derivs.Model(data={"x": "real"}, parameters={"m": "real"}, define={"z": "x - m"})
+    page = derivs.check(model, "partial(sum(z^2), m) = sum(x - m)")._repr_html_()
+    assert "z_{i}^{2}" in page
+    assert "(x_{i} - m)" in page

@@ -14,6 +14,7 @@ from derivs.formula.latex.layout import BRACKETS, RELATIONS
 from derivs.formula.latex.names import Head
 from derivs.formula.latex.tokens import Item, split, walk
 from derivs.formula.latex.vocabulary import ACCENTS, LETTER_NAMES, REFUSED, TOUCHING, UPRIGHT
+from derivs.formula.scope import PER_SAMPLE
 
 if TYPE_CHECKING:
     from derivs.formula.latex.parser import Parser, Scripts
@@ -264,6 +265,9 @@ def _unknown(p: Parser, first: Item, head: Head, parts: list[str]) -> InputError
             f"Claim it for one value of `{parts[0]}` at a time, or give its sum limits that are "
             f"numbers, as in `\\sum_{{{parts[0]}=1}}^{{2}}`.",
         )
+    if name in ("n", "N") and set(p.scope.roles.values()) & set(PER_SAMPLE):
+        remedy = f"If it is the number of samples, write `{name} = 'sum(1)'` under [define]."
+        return InputError(f"unknown name `{name}`", f"{remedy} Otherwise declare it.")
     if did_you_mean(name, p.scope.roles):
         return builtins.unknown_name(name, p.scope)
     if name in builtins.CALLABLE:

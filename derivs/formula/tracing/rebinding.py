@@ -31,10 +31,17 @@ class _ActsAsFloat(type):
         return combine(value(x), x) if isinstance(x, Tracer) else np.float64(x)
 
     def __instancecheck__(cls, x: Any) -> bool:
-        return not x.per_sample if isinstance(x, Tracer) else isinstance(x, float)
+        return isinstance(x, float)
 
 
 _Float = _ActsAsFloat("float", (), {})
+
+
+def _is_instance(thing: Any, kinds: Any) -> bool:
+    """A tracer answers as the array or the number that it stands for."""
+    if isinstance(thing, Tracer):
+        thing = np.zeros(1) if thing.per_sample else np.float64(0)
+    return isinstance(thing, kinds)
 
 
 class _View:
@@ -102,6 +109,7 @@ class _Rebinder:
         self.copies: dict[FunctionType, FunctionType] = {}
         self.builtins = vars(builtins) | {
             **{name: self.rebind(getattr(builtins, name)) for name in ("len", "sum", "float")},
+            "isinstance": _is_instance,
             "__import__": lambda *args, **options: self.rebind(__import__(*args, **options)),
         }
 

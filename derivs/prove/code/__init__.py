@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from flint import arb
 from derivs.errors import InputError
 from derivs.formula.balls import evaluate
 from derivs.formula.domain import Domain
-from derivs.formula.floats import interpret
+from derivs.formula.floats import interpret, simple_constant
 from derivs.formula.graph import (
     COMPARISONS,
     CONDITIONS,
@@ -24,6 +25,7 @@ from derivs.formula.graph import (
     call,
     contains,
     fold,
+    postorder,
     rewrite,
     symbol,
 )
@@ -41,6 +43,7 @@ from derivs.prove.verdict import Status, Verdict
 
 _CONFIRMATIONS = 6
 _SAMPLES = 3
+_ROUNDING = 1e-11
 
 
 def check_function(
@@ -57,30 +60,59 @@ def check_function(
     subject = model.read_value(formula)
     truth = model.comparable(subject)
     code = Code(model, function)
-    summed = contains(truth, *SUMS)
     try:
-        graph = _traced(code, summed)
-        reading = interpret(graph)
-        if summed or contains(graph, *SUMS):
-            _refuse_mismatch(code, truth, graph)
-        _confirm(code, graph, _SAMPLES if summed or contains(graph, *SUMS) else None)
-        verdict = session.verdict("judge_code", formula, reading)
-        if verdict.values and verdict.values[1] == "undefined":
-            _confirm_undefined(code, verdict)
+        for graph in _traces(code, contains(truth, *SUMS)):
+            verdict = _judged(session, code, formula, truth, graph)
+            if not verdict:
+                break
     except TraceError as error:
         verdict = _searched(session, code, formula, truth, error.reason)
     return replace(verdict, name=code.name, seconds=time.monotonic() - started)
 
 
-def _traced(code: Code, summed: bool) -> Node:
-    graph = trace(code.function, code.arguments, code.per_sample, code.hand_over)
+def _judged(session: Session, code: Code, formula: Any, truth: Node, graph: Node) -> Verdict:
+    reading = interpret(graph)
+    summed = contains(truth, *SUMS) or contains(graph, *SUMS)
+    if summed:
+        _refuse_mismatch(code, truth, graph)
+    _confirm(code, graph, _SAMPLES if summed else None)
+    verdict = session.verdict("judge_code", formula, reading)
+    if verdict.values and verdict.values[1] == "undefined":
+        _confirm_undefined(code, verdict)
+    elif verdict.values and _may_be_rounding(graph, *verdict.values):
+        detail = "The sides differ by no more than the rounding in a computed constant explains"
+        blank = Verdict(Status.UNDECIDED, detail, model=verdict.model, notes=reading.notes)
+        return replace(blank, read_as=verdict.read_as, reading=verdict.reading)
+    return verdict
+
+
+def _may_be_rounding(graph: Node, left: str, right: str) -> bool:
+    """Python works out `1 - 0.9999` before any tracer sees it, and is off by hundreds of ulp."""
+    constants = [abs(node.value) for node in postorder(graph) if node.op == "float"]
+    if all(float(f"{x:.15g}") == x or simple_constant(x) is not None for x in constants):
+        return False
+    return left != "undefined" and abs(arb(left) - arb(right)) < _ROUNDING * abs(arb(left))
+
+
+def _traces(code: Code, summed: bool) -> list[Node]:
+    """A formula for one sample must hold for numbers and for arrays, which code may tell apart."""
+    on_arrays = _traced(code, code.per_sample)
+    if summed or fold(on_arrays, _value_holds_sum):
+        return [on_arrays]
+    # Sums that only steer, as in `if np.any(x < 0)`, leave a formula for one sample.
+    if contains(on_arrays, *SUMS):
+        return [_traced(code, ())]
+    with suppress(TraceError):
+        return [*dict.fromkeys([_traced(code, ()), on_arrays])]
+    return [on_arrays]
+
+
+def _traced(code: Code, arrays: Collection[str]) -> Node:
+    graph = trace(code.function, code.arguments, arrays, code.hand_over)
     while isinstance(graph, list | tuple) and len(graph) == 1:
         [graph] = graph
     if not isinstance(graph, Node):
         raise code.not_one_number()
-    if contains(graph, *SUMS) and not summed and not fold(graph, _value_holds_sum):
-        # Sums that only steer, as in `if np.any(x < 0)`, leave a formula for one sample.
-        graph = trace(code.function, code.arguments, (), code.hand_over)
     graph = rewrite(graph, _compared_with_infinity)
     return rewrite(graph, lambda node: UNDEFINED if _is_extreme(node) else node)
 
@@ -161,5 +193,7 @@ def _searched(session: Session, code: Code, formula: Any, truth: Node, reason: s
     )
     if verdict.status is Status.REFUTED:
         right = session.verdict("work_out", formula)
-        verdict = replace(verdict, correction=right.correction, corrected=right.corrected)
+        verdict = replace(
+            verdict, correction=right.correction, corrected=right.corrected, scope=right.scope
+        )
     return verdict

@@ -35,6 +35,7 @@ _SEARCHES = (
 
 
 def diagnose(case: Case) -> Repair | None:
+    case.sharpen(case.subject, case.formula)
     case.deadline = time.process_time() + case.seconds
     with suppress(OutOfTime):
         for _, repair in zip(range(MAX_CONFIRMATIONS), _proposals(case), strict=False):

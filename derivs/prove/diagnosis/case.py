@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from derivs.errors import InputError, LimitError
+from derivs.errors import InputError
 from derivs.formula.functions import FUNCTIONS, exp, log
 from derivs.formula.graph import (
     SUMS,
@@ -23,13 +23,13 @@ from derivs.formula.graph import (
     substitute,
     symbol,
 )
-from derivs.formula.text_printer import to_text
 from derivs.model.compact import compact
 from derivs.model.explanation import worked_out
 from derivs.model.model import Model
 from derivs.prove.decision import proves
 from derivs.prove.diagnosis.screen import Screen
 from derivs.prove.instances import COUNT
+from derivs.prove.verdict import printed
 
 _MAX_BRIEF = 240
 _MAX_PARTS = 40
@@ -58,7 +58,6 @@ class Case(Screen):
     ) -> None:
         super().__init__(model, witness)
         self.subject, self.formula, self.seconds = subject, formula, seconds
-        self.sharpen(subject, formula)
         used = names(model.expand(subject), model.expand(formula))
         self.variables = sorted(model.variables, key=lambda name: name not in used)
         self.names = [name for name, role in model.scope.roles.items() if role == "definition"]
@@ -83,6 +82,11 @@ class Case(Screen):
     def truth(self) -> Node:
         return self.shortest(self.subject)
 
+    @cached_property
+    def rough_truth(self) -> Node:
+        """The truth without the search for its shortest form, which most diagnoses do not need."""
+        return self.tidied(self.spelled_out(self.subject))
+
     def spelled_out(self, node: Node) -> Node:
         return plain(self.model.expand(node))
 
@@ -95,10 +99,7 @@ class Case(Screen):
         return rewrite(compact(node, self.model.domain, effort=0), self._named)
 
     def brief(self, node: Node) -> str:
-        try:
-            text = to_text(node)
-        except LimitError:
-            return "(too long to print)"
+        text = printed(node)
         return text if len(text) <= _MAX_BRIEF else f"{text[:_MAX_BRIEF]} ..."
 
     def summed(self, term: Node) -> Node:
@@ -113,9 +114,9 @@ class Case(Screen):
     @cached_property
     def powers(self) -> tuple[Node, ...]:
         """What a plain factor may be a product of powers of."""
-        variables = [symbol(x) for x in names(self.truth, self.spelled_out(self.formula))]
+        variables = [symbol(x) for x in names(self.rough_truth, self.spelled_out(self.formula))]
         atoms = variables + [self._named(COUNT)] * self._has_sums
-        nodes = postorder(self.formula, self.truth)
+        nodes = postorder(self.formula, self.rough_truth)
         if any(node.op == "exp" for node in nodes):
             atoms += map(exp, variables)
         for node in nodes:

@@ -2,29 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import combinations, compress
 
-from derivs.errors import InputError
 from derivs.formula.functions import absolute, cos, equal, sin, unequal
 from derivs.formula.graph import (
     COMPARISONS,
     ONE,
     SUMS,
-    UNDEFINED,
     ZERO,
     Node,
     add_all,
     contains,
-    factors,
     is_integer,
     names,
     postorder,
     rewrite,
-    substitute,
     symbol,
     terms,
-    where,
 )
 from derivs.formula.text_printer import to_text
 from derivs.prove.diagnosis.case import Case, Repair
@@ -53,35 +47,7 @@ def narrower_domain(case: Case) -> Iterator[Repair]:
             message = f"It is true only where {_spelled(condition)}"
         else:
             message = f"It is true where {_spelled(condition)}, but not on the whole domain"
-        yield Repair(
-            "domain", message, case.subject, case.formula, condition, correction=_cured(case)
-        )
-
-
-def _cured(case: Case) -> tuple[Node, Node] | None:
-    """The commonest cures: an absolute value round a factor, and the limit at a seam."""
-    parts = [case.formula, *(part for _, part in factors(case.formula))]
-    cures = [substitute(case.formula, {part: absolute(part)}) for part in parts]
-    if contains(case.truth, "undefined"):
-        cures.append(rewrite(case.truth, lambda node: _with_limit(case, node)))
-    for formula in cures:
-        if case.agree(case.subject, formula) and case.proves(case.subject, formula):
-            return case.subject, formula
-    return None
-
-
-def _with_limit(case: Case, node: Node) -> Node:
-    """Differentiating branch by branch leaves a hole at a point such as Box-Cox's λ = 0."""
-    if node.op != "where" or node.args[0].op != "eq" or node.args[1] is not UNDEFINED:
-        return node
-    from derivs.formula.sympy_bridge import from_sympy, to_sympy
-
-    seam, _, elsewhere = node.args
-    x, at = (to_sympy(side) for side in seam.args)
-    with suppress(InputError, NotImplementedError, ValueError):
-        limit = from_sympy(to_sympy(elsewhere).limit(x, at), case.model.scope)
-        return where(seam, case.tidied(limit), elsewhere)
-    return node
+        yield Repair("domain", message, case.subject, case.formula, condition)
 
 
 def _implies(first: list[bool], second: list[bool]) -> bool:
@@ -94,7 +60,7 @@ def _spelled(condition: Node) -> str:
 
 def _conditions(case: Case) -> list[Node]:
     """The seams of the piecewise parts, then the sign of each part of either side."""
-    nodes = postorder(case.truth, case.spelled_out(case.formula))
+    nodes = postorder(case.rough_truth, case.spelled_out(case.formula))
     nodes += postorder(case.spelled_out(case.subject))
     seams = [c for n in nodes if n.op in COMPARISONS for c in (n, _negation(n))]
     parts = [symbol(name) for name in case.variables]

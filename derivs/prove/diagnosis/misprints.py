@@ -94,7 +94,7 @@ def sign(case: Case) -> Iterator[Repair]:
 
 def factor(case: Case) -> Iterator[Repair]:
     yield from _whole_factor(case, case.powers)
-    ratio = case.truth / case.spelled_out(case.formula)
+    ratio = case.subject / case.formula
     if case.is_constant(ratio) and not names(constant := case.shortest(ratio)):
         yield _scaled(case, constant)
 
@@ -113,8 +113,7 @@ def _scaled(case: Case, by: Node) -> Repair:
     # A factor with a sum in it is no product of powers: the formula is one term, and that is off.
     kind = "term" if any(f.op in ("add", "sub") for f in _bases(by)) else "factor"
     message = f"The whole formula must be {_scaling(case, by)}"
-    mended = min(case.tidied(by * case.formula), case.truth, key=lambda f: len(case.brief(f)))
-    return Repair(kind, message, case.subject, by * case.formula, correction=(case.subject, mended))
+    return case.mended(kind, message, case.tidied(by * case.formula))
 
 
 def _scaling(case: Case, by: Node) -> str:

@@ -5,6 +5,7 @@ samples, and an arbitrary function as one fixed function. Nothing here is a proo
 """
 
 import math
+import operator
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from typing import Any
 from flint import arb
 
 from derivs.errors import InputError
-from derivs.formula.balls import Missing, evaluate, holds
+from derivs.formula.balls import Missing, evaluate, holds, working_precision
 from derivs.formula.floats import simple_constant
 from derivs.formula.functions import exp
 from derivs.formula.graph import (
@@ -34,9 +35,13 @@ from derivs.prove.instances import Instance
 from derivs.prove.signals import OutOfTime
 
 POINTS = 28
+_GLANCE = 10
 _SPARE_POINTS = 4
 _COUNT = symbol("#n")
+_NUDGE = Fraction(1, 2**60)
 _TOLERANCE = 1e-9
+_ARITHMETIC = {op: getattr(operator, op) for op in ("add", "sub", "mul", "neg")}
+_ARITHMETIC["div"] = operator.truediv
 _TAKEN_WHOLE = ("partial", "total", "mixing")
 
 Vector = list[float]
@@ -50,10 +55,19 @@ class Screen:
         # In processor time, so that a busy machine finds the same repairs.
         self.deadline = math.inf
         points: list[Mapping[str, Any]] = [*sample_points(model.domain, POINTS, seed=1)]
-        points += [{**point, **witness} for point in points[:1]]
+        for point in points[:1]:
+            # A neighbour tells a failure on a region from one at a single point.
+            found = {**point, **witness}
+            near = (
+                {x: v + way * i * _NUDGE for i, (x, v) in enumerate(found.items(), 1)}
+                for way in (1, -1)
+            )
+            points += [*[p for p in near if holds(model.domain.condition, p)][:1], found]
         self.points = [
             {**point, _COUNT.value: Fraction(2 + i * i % 13)} for i, point in enumerate(points)
         ]
+        # The prover has the last word, so a few points will do. The witness tells most.
+        self._glance = range(len(points))[::-1][:_GLANCE]
         self._values: list[dict[Node, Any]] = [{} for _ in points]
         self._templates: dict[Node, Node | None] = {}
         self._bases: dict[tuple[Any, ...], list[tuple[Vector, Vector]]] = {}
@@ -68,33 +82,34 @@ class Screen:
         if time.process_time() > self.deadline:
             raise OutOfTime
         compared = False
-        for outcome in self._compare(a, b):
+        for outcome in self._compare(a, b, self._glance):
             if outcome is False:
                 return False
             compared |= outcome is True
         return compared
 
     def differ(self, a: Node, b: Node) -> bool:
-        return False in self._compare(a, b)
+        return False in self._compare(a, b, self._glance)
 
     def exists_throughout(self, node: Node) -> bool:
-        return all(self.value(node, i) is not Missing.UNDEFINED for i in range(len(self.points)))
+        return all(self.value(node, i) is not Missing.UNDEFINED for i in self._glance)
 
     def agreements(self, a: Node, b: Node) -> list[bool | None]:
         """For each point; None where neither is defined, or the balls cannot tell."""
-        return list(self._compare(a, b))
+        return list(self._compare(a, b, range(len(self.points))))
 
     def is_constant(self, node: Node) -> bool:
-        first, *others = (self.value(node, i) for i in range(len(self.points)))
-        return all(isinstance(x, arb) for x in (first, *others)) and all(
-            map(first.overlaps, others)
+        first = self.value(node, 0)
+        values = (self.value(node, i) for i in self._glance)
+        return isinstance(first, arb) and all(
+            isinstance(x, arb) and first.overlaps(x) for x in values
         )
 
     def truths(self, condition: Node) -> list[bool]:
         return [self.value(condition, i) is True for i in range(len(self.points))]
 
-    def _compare(self, a: Node, b: Node) -> Iterator[bool | None]:
-        for i in range(len(self.points)):
+    def _compare(self, a: Node, b: Node, indices: range) -> Iterator[bool | None]:
+        for i in indices:
             x, y = self.value(a, i), self.value(b, i)
             if isinstance(x, arb) and isinstance(y, arb):
                 yield x.overlaps(y)
@@ -103,13 +118,17 @@ class Screen:
 
     def value(self, root: Node, index: int) -> Any:
         known, stack = self._values[index], [root]
-        while root not in known:
-            node = stack[-1]
-            inputs = [] if node.op in _TAKEN_WHOLE else node.args
-            if pending := [a for a in inputs if a not in known]:
-                stack += pending
-            elif stack.pop() not in known:
-                known[node] = self._operate(node, [known[a] for a in inputs], self.points[index])
+        if root in known:
+            return known[root]
+        with working_precision(self.precision):
+            while stack:
+                node = stack[-1]
+                inputs = [] if node.op in _TAKEN_WHOLE else node.args
+                if pending := [a for a in inputs if a not in known]:
+                    stack += pending
+                elif stack.pop() not in known:
+                    values = [known[a] for a in inputs]
+                    known[node] = self._operate(node, values, self.points[index])
         return known[root]
 
     def _operate(self, node: Node, inputs: list[Any], point: Mapping[str, Any]) -> Any:
@@ -122,6 +141,10 @@ class Screen:
             )
         if missing := [x for x in inputs if isinstance(x, Missing)]:
             return missing[0]
+        if node.op in _ARITHMETIC and any(a.args for a in node.args):
+            ball = _ARITHMETIC[node.op](*inputs)
+            if ball.is_finite():
+                return ball
         args, given = list(node.args), dict(point)
         for i, ball in enumerate(inputs):
             # Numbers and variables stay exact, so that a point on a seam is known to be on it.
