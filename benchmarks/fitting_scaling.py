@@ -1,6 +1,7 @@
 """How the time and memory of a fit grow with the rows, once its kernels are compiled.
 
 Memory is the peak of what the fit allocates, beyond the data given to it.
+--full adds the slower fits.
 """
 
 import sys
@@ -26,9 +27,9 @@ NORMAL = derivs.load(Path(__file__).parents[1] / "tests/models/qubits-normal.tom
 CASES = {
     "logit": (LOGIT, {"a": 0.3, "b": 1, "c": -0.5}, LOGIT_LAWS),
     "qubits, normal phase": (NORMAL, {"v": 0.3, "mu": 0.15, "sigma": 0.22}, MODULI),
-    "qubits, blind": (QUBITS, {"v": 0.3}, MODULI | {"Delta_I": "1.8*beta(2, 6) - 0.7"}),
 }
 LONGER = {
+    "qubits, blind": (QUBITS, {"v": 0.3}, MODULI | {"Delta_I": "1.8*beta(2, 6) - 0.7"}),
     "logit, from CSV": CASES["logit"],
     "linear-quadratic, blind": (
         MIXTURE,

@@ -75,11 +75,14 @@ class _Hill:
         }
         try:
             self._stop_if_level(self.last[1])
-            optimize.minimize(lambda step: self._at(step).value, 0 * self.scale, **method)
+            optimize.minimize(self._value, 0 * self.scale, **method)
         # SciPy raises these when its subproblem overflows, or runs out of iterations.
         except (_Level, ValueError, UnboundLocalError):
             pass
         return self.best
+
+    def _value(self, step: Array) -> float:
+        return self._at(step).value
 
     def _at(self, step: Array) -> Local:
         if (key := step.tobytes()) != self.last[0]:

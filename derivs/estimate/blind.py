@@ -34,6 +34,10 @@ class _Law:
     mean: float
     spread: float
 
+    @classmethod
+    def plain(cls, values: Array) -> "_Law":
+        return cls(Density.neutral(), float(values.mean()), float(values.std()))
+
     def terms(self, values: Array) -> tuple[float, Array, Array]:
         total, slope, gradient = self.density.terms(self.standard(values))
         return total - len(values) * math.log(self.spread), slope / self.spread, gradient
@@ -71,7 +75,7 @@ class _Blind:
 
     def _learn(self, theta: Array, name: str, earlier: _Law | None = None) -> _Law:
         values = self.problem.sources(theta)[name]
-        law, start = _Law(Density.neutral(), float(values.mean()), float(values.std())), None
+        law, start = _Law.plain(values), None
         if earlier and math.dist((law.mean, law.spread), (earlier.mean, earlier.spread)) < (
             law.spread / 5
         ):

@@ -20,6 +20,7 @@ from derivs.estimate.trimming import away_from_poles, most_spare, rows_to_set_as
 from derivs.estimate.values import read_values
 from derivs.formula.graph import contains
 from derivs.model.file import ModelLike, load
+from derivs.model.model import Model
 
 __all__ = ["Fit", "FitError", "fit"]
 
@@ -41,7 +42,6 @@ def fit(
     rows that may be left out when no parameter value explains them all. A fit that takes long
     reports its `progress` on standard error. One that finds no maximum raises `FitError`.
 
-    >>> from derivs import Model
     >>> model = Model(data={"y": "real"}, parameters={"m": "real"}, loglik="-(y - m)^2/2")
     >>> result = fit(model, {"y": [1, 2, 3, 6]})
     >>> round(result.params["m"], 6), result.stderr["m"]
@@ -59,9 +59,11 @@ def fit(
         programs = Programs(model)
     given = read_values(model, start)
     table = read_columns(data, [*model.observations, *model.data])
-    with at(table.origin):
-        _check_data(programs, table)
     whole = Problem(programs, table.columns, Progress(progress))
+    with at(table.origin):
+        _check_domains(model, table)
+        if programs.learned:
+            _check_learnable(whole)
     try:
         with np.errstate(all="ignore"):
             return _fit(whole, table, given, int(set_aside * table.rows + 1e-9))
@@ -69,8 +71,8 @@ def fit(
         whole.progress.close()
 
 
-def _check_data(programs: Programs, table: Table) -> None:
-    for name, interval in programs.model.data.items():
+def _check_domains(model: Model, table: Table) -> None:
+    for name, interval in model.data.items():
         column, (low, high) = table.columns[name], interval.bounds
         inside = column >= low if interval.includes_low else column > low
         inside &= column <= high if interval.includes_high else column < high
@@ -82,10 +84,23 @@ def _check_data(programs: Programs, table: Table) -> None:
                 "Correct the data, or widen the domain.",
                 f"{table.place(row)}, column `{name}`",
             )
-    if programs.learned and table.rows < _FEWEST_BLIND_ROWS:
+
+
+def _check_learnable(problem: Problem) -> None:
+    source = problem.programs.learned[0]
+    if problem.rows < _FEWEST_BLIND_ROWS:
         raise InputError(
-            f"{table.rows} rows are too few to learn the density of `{programs.learned[0]}`",
+            f"{problem.rows} rows are too few to learn the density of `{source}`",
             f"Give at least {_FEWEST_BLIND_ROWS}, or declare it under [densities].",
+        )
+    sample = problem.sample(5000)
+    repeats = np.unique(list(sample.columns.values()), axis=1, return_counts=True)[1].max()
+    # A learned density would put a spike on such an atom, wherever the parameters are.
+    if repeats > max(10, 0.04 * sample.rows):
+        raise InputError(
+            f"{repeats / sample.rows:.0%} of the rows are one and the same, "
+            f"so `{source}` has no density to learn",
+            "Remove filler rows, or declare a density for each source.",
         )
 
 

@@ -156,7 +156,8 @@ class Problem:
         fails, *row_margins = self.programs.row_margins(**self.values(theta))
         strain = np.full(self.rows, -1e300)
         for margin in row_margins:
-            spread = np.nanmedian(np.abs(margin - np.nanmedian(margin)))
+            known = margin[np.isfinite(margin)]
+            spread = np.median(np.abs(known - np.median(known))) if len(known) else 0.0
             strain = np.fmax(strain, -np.abs(margin) / spread) if spread > 0 else strain
         return np.where(fails == 0, strain, np.inf)
 

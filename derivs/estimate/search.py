@@ -219,7 +219,8 @@ def is_tie(problem: Problem, best: Peak, other: Peak) -> bool:
     # Densities learned twice may differ. What ties is the same sources, in any order or sign.
     learned = problem.programs.learned
     ours, theirs = ([problem.sources(p.theta)[name] for name in learned] for p in (best, other))
-    likeness = np.abs(np.corrcoef(ours, theirs)[: len(learned), len(learned) :])
-    is_restored_alike = (likeness.max(axis=1) > 1 - 10 / problem.rows).all()
-    slack = 5 + 0.01 * problem.rows if problem.model.densities else np.inf
-    return bool(gap < (slack if is_restored_alike else 1))
+    likeness = np.corrcoef(ours, theirs)[: len(learned), len(learned) :]
+    if not (np.abs(likeness).max(axis=1) > 1 - 10 / problem.rows).all():
+        return bool(gap < 1)
+    is_rearranged = (np.diag(likeness) < 0.9).any() and not problem.model.densities
+    return bool(is_rearranged or gap < 5 + 0.01 * problem.rows)

@@ -102,6 +102,13 @@ def test_blind_qubits_are_accurate_and_their_intervals_cover(law, rmse):
     assert sum(low < 0.3 < high for low, high in (r.intervals()["v"] for r in results)) >= 6
 
 
+def test_rows_next_to_a_pole_only_bound_a_blind_estimate():
+    result = fit(QUBITS, any_phase(3000, "laplace(0.1, 0.2)"))
+    assert abs(errors(result, {"v": 0.3})) < 3
+    assert np.isfinite(result.sources["Delta_I"]).all()
+    assert "only bound the estimate" in result.warnings[-1]
+
+
 def test_mirror_images_tie_although_their_learned_densities_differ():
     result = fit(QUBITS, any_phase(10_000, "1.8*beta(2, 6) - 0.7", seed=131))
     assert result.params["v"] > 0 > result.ties[0]["v"]
@@ -133,6 +140,12 @@ def test_what_a_learned_density_absorbs_is_not_estimated():
     scaled = Model(sources={"s": "real"}, parameters={"a": "(0, oo)"}, mixing={"x": "a*s"})
     with pytest.raises(FitError, match="do not determine a"):
         fit(scaled, simulate(scaled, 500, {"a": 2}, {"s": "laplace(0, 1)"}))
+
+
+@pytest.mark.parametrize("law", ["poisson(2)", "bernoulli(0.3)"])
+def test_discrete_sources_have_no_density_to_learn(law):
+    with pytest.raises(InputError, match="one and the same"):
+        fit(LINEAR, simulate(LINEAR, 3000, {"a": 0.6, "b": -0.4}, dict.fromkeys("sr", law)))
 
 
 def test_too_few_rows_to_learn_from():
