@@ -139,6 +139,8 @@ def _judge(
             chained = all(earlier.status == "proved" for earlier in decisions)
             pair = (written[0 if chained else link - 1], written[link])
             seconds = max(_DIAGNOSIS_SECONDS, 5 * (time.process_time() - started))
+            # The search, its last proof and the right formula each need a share of what is left.
+            seconds = min(seconds, (clock + timeout - time.monotonic()) / 3)
             with suppress(InputError):
                 yield from _explained(verdict, model, pair, in_latex, seconds)
             return

@@ -55,6 +55,7 @@ MISTAKES = [
     (PLAIN, "partial(max(x, 0) - max(-x, 0), x) = sign(x)^2", "domain", "x != 0"),
     (PLAIN, "atan(x) + atan(1/x) = pi/2", "domain", "x > 0"),
     (PLAIN, "abs((x - 1/3)^2 - 1e-12) = (x - 1/3)^2 - 1e-12", "domain", "> 1e-12"),
+    (PLAIN, "slope = ((x - mu)^2 - sigma^2)/(2*sigma^4)", "variable", "by sigma^2"),
     (PLAIN, "slope = 0", "term", "is missing"),
     (PLAIN, "sqrt(x^2) = x", "domain", "true only where x > 0"),
     (PLAIN, "partial(log(x^2), x) = 2/abs(x)", "domain", "true only where x > 0"),

@@ -156,7 +156,7 @@ def variable(case: Case) -> Iterator[Repair]:
         used = [symbol(name) for name in case.variables]
         for old in dict.fromkeys(by):
             scales = [log(old), exp(old), old**2, 1 / old] if old.op == "symbol" else []
-            for new in dict.fromkeys([*scales, *used, *map(log, used)]):
+            for new in dict.fromkeys([*scales, *used, *map(log, used), *(x**2 for x in used)]):
                 once = [*by[: by.index(old)], new, *by[by.index(old) + 1 :]]
                 for other in dict.fromkeys([(*(new if x is old else x for x in by),), (*once,)]):
                     changed = substitute(subject, {node: Node(node.op, (f, *other))})
