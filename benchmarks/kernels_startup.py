@@ -17,6 +17,12 @@ import derivs
 
 SAMPLES = 100_000_000
 POINT = {"r_1": 0.3, "r_2": 0.7, "Delta_I": 0.2, "v": 0.6}
+# SymPy puts off part of its own import until its first sum.
+IMPORTS = {
+    "derivs": "from derivs import kernel, likelihood, load; import sympy.tensor.tensor",
+    "Numba": "import numba",
+    "JAX": "import jax.numpy",
+}
 
 
 def float_calls():
@@ -57,8 +63,7 @@ def first_result(name, tool):
     import kernels_peers as peers
     from kernels_workloads import WORKLOADS
 
-    for module in ("kernel", "likelihood", "load"):
-        getattr(derivs, module)
+    exec(IMPORTS[tool])
     workload = WORKLOADS[name](1000)
     start = time.perf_counter()
     if tool == "derivs":
@@ -73,21 +78,26 @@ def first_result(name, tool):
     return time.perf_counter() - start
 
 
+def importing(tool):
+    """Seconds for a process that loads the tool and ends."""
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-c", IMPORTS[tool]], check=True)
+    return time.perf_counter() - start
+
+
 def first_results():
+    """The peers share one script, so a whole process is timed as its imports plus its work."""
+    repeats = range(3 if "--full" in sys.argv else 1)
+    imports = {tool: min(importing(tool) for _ in range(3)) for tool in IMPORTS}
     for name in ("W1", "W2", "W3", "W4"):
-        times = {}
-        for tool in ("derivs", "Numba", "JAX"):
+        work = {}
+        for tool in IMPORTS:
             command = [sys.executable, __file__, name, tool]
-            runs = (
-                subprocess.check_output(command) for _ in range(3 if "--full" in sys.argv else 1)
-            )
-            times[tool] = min(map(float, runs))
-        yield (
-            name,
-            *times.values(),
-            times["Numba"] / times["derivs"],
-            times["JAX"] / times["derivs"],
-        )
+            work[tool] = min(float(subprocess.check_output(command)) for _ in repeats)
+        whole = {tool: imports[tool] + work[tool] for tool in IMPORTS}
+        for label, times in (("imports aside", work), ("whole process", whole)):
+            ours, *theirs = times.values()
+            yield f"{name}, {label}", ours, *theirs, *(seconds / ours for seconds in theirs)
 
 
 def mapped_run():

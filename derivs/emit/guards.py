@@ -99,8 +99,12 @@ class Guards:
         return [need for need in dict.fromkeys(found) if need is not TRUE]
 
     def _not_zero(self, divisor: Node) -> list[Node]:
-        factors = Monomial.of(divisor).powers
-        return [unequal(f, 0) for f in factors if not self.stable.declared.positive(f)]
+        def is_safe(f: Node) -> bool:
+            # A sum of weighted terms that should be positive is 0 only by chance.
+            is_weighted = f.op == "add" and not _has_flat_part(f)
+            return (self.stable.declared if is_weighted else self.ranges).positive(f)
+
+        return [unequal(f, 0) for f in Monomial.of(divisor).powers if not is_safe(f)]
 
     def _computed(self, roots: list[Node], seen: set[Node]) -> list[Node]:
         """The conditions whose failure makes these graphs NaN without any help."""

@@ -5,9 +5,7 @@ from derivs.emit.recipes import LOW_ORDERS, scaled_bessel_i
 from derivs.formula.functions import FUNCTIONS, absolute, exp
 from derivs.formula.graph import (
     CONDITIONS,
-    ONE,
     SUMS,
-    ZERO,
     Node,
     all_of,
     postorder,
@@ -15,7 +13,7 @@ from derivs.formula.graph import (
     with_args,
 )
 
-# JAX has no K, and I only of orders 0 and 1. SciPy, which JAX needs anyway, has the rest.
+# JAX has no K, and no I of a general order. SciPy, which JAX needs anyway, has both.
 _BESSEL = '''
 def _bessel(name: str, order: Values, x: Values) -> Values:
     """SciPy's function of this name, with a derivative by x."""
@@ -42,16 +40,21 @@ def _bessel(name: str, order: Values, x: Values) -> Values:
     call.defjvp(rule, symbolic_zeros=True)
     return call(order, {np}.asarray(x, {float}))
 '''
+# At a tie JAX averages both slopes, but the stable forms count on that of the first argument.
+_TIES = {
+    "min": "{np}.where({0} <= {1}, {0}, {np}.minimum({0}, {1}))",
+    "max": "{np}.where({0} >= {1}, {0}, {np}.maximum({0}, {1}))",
+}
 _SPECIAL = {"lgamma": "gammaln", **{name: name for name in ("erf", "erfc", "gamma", "polygamma")}}
 
 
 def _call(node: Node) -> str:
     if node.op == "held":
         return "{np}.where({0}, {1}, _stop_gradient({1}))"
-    if node.op in ("besseli", "besselie") and node.args[0] in (ZERO, ONE):
-        return f"{{special}}.i{node.args[0].value}{'e' * (node.op == 'besselie')}({{1}})"
     if node.op.startswith("bessel"):
         return f'_bessel("{FUNCTIONS[node.op].numpy.rpartition(".")[2]}", {{0}}, {{1}})'
+    if node.op in _TIES:
+        return _TIES[node.op]
     if node.op in _SPECIAL:
         return f"{{special}}.{_SPECIAL[node.op]}"
     name = FUNCTIONS[node.op].numpy
@@ -61,8 +64,8 @@ def _call(node: Node) -> str:
 
 
 def _low_order(node: Node) -> Node:
-    """The derivatives of I of orders 0 and 1 need the next few, which then stay in JAX."""
-    if node.op not in ("besseli", "besselie") or node.args[0] not in LOW_ORDERS - {ZERO, ONE}:
+    """These stay in JAX. Its own `i1` would do, but for a wrong second derivative at 0."""
+    if node.op not in ("besseli", "besselie") or node.args[0] not in LOW_ORDERS:
         return node
     order, x = node.args
     scaled = scaled_bessel_i(int(order.value), x)

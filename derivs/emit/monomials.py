@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from derivs.formula.functions import sqrt
 from derivs.formula.graph import ONE, Node, is_integer, number
 
 # Patterns are small. Looking no further than this keeps a rewrite linear in the size of the graph.
@@ -59,13 +58,6 @@ class Monomial:
     def holds(self, other: Monomial) -> bool:
         """Whether every factor of `other` stands here, at least as often."""
         return all(self.powers.get(f, 0) / power >= 1 for f, power in other.powers.items())
-
-    def root(self) -> Monomial | None:
-        """The monomial whose square this is."""
-        if self.coefficient < 0 or any(power % 2 for power in self.powers.values()):
-            return None
-        half = Monomial(powers={factor: power // 2 for factor, power in self.powers.items()})
-        return half if self.coefficient == 1 else half.times(Monomial.of(sqrt(self.coefficient)))
 
     def node(self) -> Node:
         """Each division follows a multiplication, so that the running value stays moderate."""

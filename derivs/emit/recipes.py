@@ -64,14 +64,10 @@ def log_one_minus_square(x: Node) -> Node:
     return _log_complement((1 - x) * (1 + x), x**2 > HALF, x**2)
 
 
-def coarse_logcosh(x: Node) -> Node:
-    """Accurate in absolute terms, but not relative to its small values near 0."""
-    return absolute(x) + log(1 + exp(-2 * absolute(x))) - log(2)
-
-
 def _logcosh(x: Node) -> Node:
     series = [Fraction(*c) for c in ((1, 2), (-1, 12), (1, 45), (-17, 2520), (31, 14175))]
-    return where(absolute(x) < ONE / 16, x**2 * _horner(series, x**2), coarse_logcosh(x))
+    far = absolute(x) + log(1 + exp(-2 * absolute(x))) - log(2)
+    return where(absolute(x) < ONE / 16, x**2 * _horner(series, x**2), far)
 
 
 def _sech2(x: Node) -> Node:

@@ -159,8 +159,8 @@ class Stable:
                 return u
             case "sqrt", (u,) if u.op == "pow" and u.args[1] is number(2):
                 return absolute(u.args[0])
-            case (("besseli" | "besselie"), (order, x)) if is_integer(order) and order.value < 0:
-                return build(node.op, -order, x)
+            case (("besseli" | "besselie"), (order, u)) if is_integer(order) and order.value < 0:
+                return build(node.op, -order, u)
             case "erfc", (u,) if (x := Monomial.of(-u * sqrt(2))).cancelled:
                 return 2 * Phi(x.node())
             case op, (u,) if has_minus(u) and op in _EVEN + _ODD:

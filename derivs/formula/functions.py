@@ -119,7 +119,11 @@ def _ratio(function: str, order: int, derivatives: Callable[[Node], list[Node]])
         by_k = build(names[order + 1], z, k) if order < 2 else by_rule(3, z, k)
         return (z**order if order else ONE) * derivatives(k * z)[order + 1], by_k
 
-    return Function(names[order], arity=2, means=partial(by_rule, order), slopes=slopes)
+    def domain(z: Node, k: Node) -> Node:
+        return unequal(k, 0) & requirement(derivatives(k * z)[0])
+
+    means = partial(by_rule, order)
+    return Function(names[order], arity=2, domain=domain, means=means, slopes=slopes)
 
 
 def _of_expm1(u: Node) -> list[Node]:

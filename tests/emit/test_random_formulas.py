@@ -112,8 +112,15 @@ def test_bessel_i_of_low_order_over_its_whole_range():
 @pytest.mark.parametrize("flat", ["max(x, 0)", "(x + abs(x))", "where(x > 0, x, 0)"])
 def test_a_divisor_that_is_zero_on_an_interval_does_not_cancel(flat):
     formula = f"x*{flat}/{flat}"
-    kernel = derivs.kernel(derivs.Model(data={"x": "real"}), [formula, f"partial({formula}, x)"])
+    model = derivs.Model(data={"x": "(0, oo)"})
+    kernel = derivs.kernel(model, [formula, f"partial({formula}, x)"])
     np.testing.assert_array_equal(kernel([-1, 2]), [[np.nan, 2], [np.nan, 1]])
+
+
+def test_a_slope_of_zero_is_nan_beyond_an_extreme_value_bound():
+    model = derivs.Model(data={"x": "real", "y": "real"})
+    slope = derivs.kernel(model, "partial((1 + 2*x)^(-1/x), y)")
+    np.testing.assert_array_equal(slope(x=[-2.3, 0.3], y=1), [np.nan, 0])
 
 
 @settings(max_examples=15)

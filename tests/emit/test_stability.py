@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from emit_targets import TARGETS, run, truth
+from emit_targets import TARGETS, jax, module, run, truth
 
 import derivs
 
@@ -117,3 +117,18 @@ def test_twelve_digits(group, target, tmp_path):
     ]
     assert not wrong, "\n".join(wrong)
     assert np.mean([true is None for values in exact.values() for true in values]) < 0.05
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "log(phi(x)/Phi(x))",
+        "log(Phi(1 + 3*x) - Phi(x - 1))",
+        "log(log(1 + exp(x)))",
+        "exp(besseli(1, x))",
+    ],
+)
+def test_jax_differentiates_where_a_stable_form_changes_sides(form):
+    model, grad = derivs.Model(data={"x": "real"}, kernels={"f": form}), jax().grad
+    [exact] = truth(model, f"partial({form}, x, x)", {"x": [0.0]}, smooth=True)
+    assert jax().jit(grad(grad(module(model, "jax")["f"])))(0.0) == pytest.approx(exact, rel=1e-12)
