@@ -1,15 +1,17 @@
 """The `derivs` command."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 from io import TextIOWrapper
 
 import typer
 
+from derivs.cli.check import check
+from derivs.cli.derive import derive
+from derivs.cli.fit import fit
+from derivs.cli.generate import generate
+from derivs.cli.separate import separate
+from derivs.cli.simulate import simulate
 from derivs.errors import DerivsError, InputError
-
-COMMANDS = ("check", "derive", "generate", "simulate", "fit", "separate")
 
 app = typer.Typer(
     help="Derive, prove, compile and fit likelihood derivatives.",
@@ -19,10 +21,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.callback()(lambda: None)
-for _name in COMMANDS:
-    if find_spec(f"derivs.cli.{_name}"):
-        app.command()(getattr(import_module(f"derivs.cli.{_name}"), _name))
+for _command in (check, derive, generate, simulate, fit, separate):
+    app.command()(_command)
 
 
 def main() -> None:
