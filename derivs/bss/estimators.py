@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
 from derivs.bss import identifiability, inputs, signs
-from derivs.bss.search import Progress, Structure, amended, excerpt, separate
+from derivs.bss.search import Candidate, Progress, Structure, amended, excerpt, separate
 from derivs.bss.splines import Compensator
 from derivs.bss.system import compensate, convolve
 from derivs.errors import InputError
@@ -40,6 +40,10 @@ class _Learned(NamedTuple):
     taps: Array
     predictors: Array
     doubts: list[str]
+
+    def matrices(self) -> tuple[Array, Array]:
+        """B and its inverse A, of a system without filters."""
+        return self.taps[0], np.linalg.inv(self.taps[0])
 
 
 class _Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -80,27 +84,48 @@ class _Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         progress: Progress,
         doubtful_signs: Sequence[tuple[int, int]] = (),
     ) -> _Learned:
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        kept, doubts = inputs.trustworthy(x)
+        rng = inputs.generator(self.random_state)
+        kept, doubts = inputs.trustworthy(x, structure.nonlinear)
         if kept.shape[1] < _SAMPLES_PER_PARAMETER * (structure.lags + structure.order):
             kept, doubts = x, []
         standard, means, spreads = inputs.standardise(kept)
         inputs.refuse_dependent(self, standard, structure.nonlinear)
-        found = separate(standard, structure, np.random.default_rng(seed), progress)
+        found = _despite_noise(standard, structure, rng, progress)
         # One wrong sign, however small the sample, blurs a density's edge.
         if doubtful_signs and kept is x:
             flips = {(j, t): (-x[j, t] - means[j]) / spreads[j] for j, t in doubtful_signs}
             found = [amended(found[0], standard, flips)]
         system, open_questions = identifiability.settle(found, standard)
         system = identifiability.in_standard_form(system, standard)
+        unused = structure.order - system.predictors.shape[1]
+        predictors = np.pad(system.predictors, [(0, 0), (0, unused)])
         needed = _SAMPLES_PER_PARAMETER * structure.parameters(len(x))
         if (count := kept.shape[1]) < needed:
             doubts.append(f"{count} samples are too few to trust: this model needs {needed}")
         doubts += (inputs.crowding(kept) if structure.nonlinear else []) + open_questions
         if not structure.nonlinear:
-            return _Learned([], means, system.taps / spreads, system.predictors, doubts)
+            return _Learned([], means, system.taps / spreads, predictors, doubts)
         compensators = list(map(Compensator.in_units, system.compensators, means, spreads))
-        return _Learned(compensators, means, system.taps, system.predictors, doubts)
+        return _Learned(compensators, means, system.taps, predictors, doubts)
+
+
+def _despite_noise(
+    x: Array, structure: Structure, rng: np.random.Generator, progress: Progress
+) -> list[Candidate]:
+    """Separate, with a lower Markov order if only that leaves the sources uncorrelated.
+
+    A long predictor removes so much of a smooth source that its errors are mostly sensor noise,
+    and the fit then separates the noise.
+    """
+
+    def is_correlated(found: list[Candidate]) -> bool:
+        return identifiability.are_correlated([found[0].system.sources(x)], 0.1, deviations=2.5)
+
+    first = found = separate(x, structure, rng, progress)
+    while structure.order > 2 and is_correlated(found):
+        structure = structure._replace(order=max(structure.order // 2, 2))
+        found = separate(x, structure, rng, lambda fraction: None)
+    return first if found is first or is_correlated(found) else found
 
 
 _thread_pools = cache(ThreadpoolController)
@@ -151,7 +176,7 @@ class LinearICA(_Separator):
     def _fit(self, x: Array, progress: Progress) -> list[str]:
         learned = self._learn(x, Structure(order=_order(self.markov_order, x)), progress)
         self.mean_, self.predictors_ = learned.means, learned.predictors
-        self.components_, self.mixing_ = learned.taps[0], np.linalg.inv(learned.taps[0])
+        self.components_, self.mixing_ = learned.matrices()
         return learned.doubts
 
     def _transform(self, x: Array) -> Array:
@@ -176,7 +201,7 @@ class PostNonlinearICA(_Separator):
         structure = Structure(nonlinear=True, order=_order(self.markov_order, x))
         learned = self._learn(x, structure, progress)
         self.compensators_, self.predictors_ = learned.compensators, learned.predictors
-        self.components_, self.mixing_ = learned.taps[0], np.linalg.inv(learned.taps[0])
+        self.components_, self.mixing_ = learned.matrices()
         return learned.doubts
 
     def _transform(self, x: Array) -> Array:
@@ -272,17 +297,24 @@ class SquareLawICA(_Separator):
         inputs.refuse_dependent(self, inputs.standardise(x)[0], distorted=True)
         self._peaks = np.sqrt(x.max(axis=1, keepdims=True))
         part = excerpt(np.sqrt(x) / self._peaks, runs=1)
-        self._signs = signs.learn_signs(part, order, signs.RULES[self.sign_rule])
+        self._signs, learned_on = signs.learn_signs(part, order, signs.RULES[self.sign_rule])
         u = self._roots(x)
         doubtful = self._signs.doubtful(u / self._peaks) if part.shape == x.shape else []
         learned = self._learn(u, Structure(order=order), _share(progress, 1, 2), doubtful)
         self.mean_, self.predictors_ = learned.means, learned.predictors
-        self.components_, self.mixing_ = learned.taps[0], np.linalg.inv(learned.taps[0])
+        self.components_, self.mixing_ = learned.matrices()
         roughness = signs.unpredictability(self._signs.predictors, u / self._peaks)
-        return learned.doubts + [
+        doubts = [
             f"{inputs.channel(self, index)} is too rough in time, so its signs cannot be identified"
             for index in np.flatnonzero(roughness > _ROUGHEST)
         ]
+        again = u / self._peaks if part.shape == x.shape else self._signs.restore(part)
+        if not doubts and not signs.agree(learned_on, again):
+            doubts.append(
+                "the signs cannot be identified: two searches for them disagree. "
+                "Faster sampling or less noise may settle them"
+            )
+        return learned.doubts + doubts
 
     def _transform(self, x: Array) -> Array:
         return self.components_ @ (self._roots(x) - self.mean_[:, None])

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from derivs.bss import starts
 from derivs.bss.search import Candidate
 from derivs.bss.splines import Compensator
-from derivs.bss.system import System, convolve, innovate, mixing_taps
+from derivs.bss.system import System, convolve, innovate, lagged, mixing_taps
 from derivs.estimate.densities import summarise
 from derivs.estimate.descent import Array
 
@@ -17,6 +17,9 @@ _TIE = 5.0  # nats
 _CHANCE = 1e-5  # of taking equal spectra for different ones
 _PLAIN = 0.08  # nats a sample: a shape this far from Gaussian counts, however slow the signal
 _UNMIXED = 0.98  # of the energy
+_ENOUGH = 8192  # samples to measure a correlation on
+_DEPENDENT = 0.18  # a correlation
+_BLUR_SEED = 0x9E3779B9  # not one that a simulated source is likely to share
 
 
 def settle(candidates: list[Candidate], x: Array) -> tuple[System, list[str]]:
@@ -45,6 +48,11 @@ def settle(candidates: list[Candidate], x: Array) -> tuple[System, list[str]]:
             "a source reaches one sensor alone, unmixed, so it cannot be identified: "
             "any increasing function of it fits as well"
         )
+    if not doubts and _are_dependent(y):
+        doubts.append(
+            "the sources found still depend on each other, so they may not be separated: the "
+            "sensors may distort, delay or filter in a way that this model does not undo"
+        )
     if not doubts and len(candidates) > 1:
         redundancy = min(map(_redundancy, e))
         if candidates[1].loss < loss + _TIE * redundancy:
@@ -67,12 +75,45 @@ def _look_gaussian(system: System, e: Array, freedom: float) -> list[bool]:
     return verdicts
 
 
+def _autocorrelations(rows: Array) -> Array:
+    """At lags 1, 2 and so on, along the last axis."""
+    rows = rows[..., :_ENOUGH] - rows[..., :_ENOUGH].mean(axis=-1, keepdims=True)
+    count = rows.shape[-1]
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(rows, 2 * count)) ** 2)[..., : count // 8]
+    return covariances[..., 1:] / (covariances[..., :1] + np.finfo(float).tiny)
+
+
 def _redundancy(row: Array) -> float:
     """How many correlated samples say as much about shape as one independent sample."""
-    row = row[:8192] - row[:8192].mean()
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(row, 2 * len(row))) ** 2)[: len(row) // 8]
-    correlations = covariances[1:] / (covariances[:1] + np.finfo(float).tiny)
-    return float(1 + 2 * np.sum(np.abs(correlations) ** 3))
+    return float(1 + 2 * np.sum(np.abs(_autocorrelations(row)) ** 3))
+
+
+def are_correlated(features: list[Array], least: float, deviations: float) -> bool:
+    """Whether features of two sources correlate by `least`, and beyond chance.
+
+    Each feature has a row for each source. Chance reaches so many standard `deviations`,
+    by Bartlett's formula.
+    """
+    rows = np.vstack(features)
+    rows -= rows.mean(axis=1, keepdims=True)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True) + np.finfo(float).tiny
+    source = np.arange(len(rows)) % len(features[0])
+    found = np.abs(rows @ rows.T) * (source != source[:, None])
+    if found.max() < least:
+        return False
+    own = _autocorrelations(rows)
+    chance = deviations * np.sqrt(np.maximum(1 + 2 * own @ own.T, 1) / rows.shape[1])
+    return bool(np.any(found > np.maximum(chance, least)))
+
+
+def _are_dependent(y: Array) -> bool:
+    """Whether the value or the size of one source still tells of another's, now or soon."""
+    y = y[:, :_ENOUGH]
+    y = (y - y.mean(axis=1, keepdims=True)) / (y.std(axis=1, keepdims=True) + np.finfo(float).tiny)
+    # Without a blur, the least leak would decide the size of a two-valued source.
+    y = np.tanh(y + 0.4 * np.random.default_rng(_BLUR_SEED).uniform(-1, 1, y.shape))
+    now, *past = lagged(y, 3)
+    return are_correlated([now, now * now, *past], _DEPENDENT, deviations=5.0)
 
 
 def _of_one_spectrum(y: Array, sources: Array, order: int) -> list[Array]:

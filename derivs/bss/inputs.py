@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from derivs.errors import InputError, LimitError
@@ -28,6 +29,16 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
+def generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    try:
+        return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+    except ValueError:
+        remedy = "Give a whole number from 0 to 2^32 - 1, a NumPy generator or None."
+        raise InputError(f"it is {random_state!r}", remedy, "random_state") from None
+
+
 def channel(estimator: BaseEstimator, index: int | np.integer) -> str:
     names = getattr(estimator, "feature_names_in_", None)
     return f"X[:, {index}]" if names is None else f"column `{names[index]}`"
@@ -35,6 +46,8 @@ def channel(estimator: BaseEstimator, index: int | np.integer) -> str:
 
 def read_signals(estimator: BaseEstimator, table: Any, fitting: bool) -> Array:
     try:
+        if np.ma.is_masked(table):
+            table = table.astype(float).filled(np.nan)
         table = validate_data(
             estimator, table, reset=fitting, dtype=np.float64, ensure_all_finite=False
         )
@@ -67,7 +80,7 @@ def refuse_samples(estimator: BaseEstimator, is_bad: Any, fault: str, remedy: st
         raise InputError(cause, remedy, channel(estimator, index))
 
 
-def trustworthy(x: Array) -> tuple[Array, list[str]]:
+def trustworthy(x: Array, distorted: bool) -> tuple[Array, list[str]]:
     """x without the samples that no source made, silences and glitches, and any doubts."""
     changes = np.flatnonzero(np.append(True, (x[:, 1:] != x[:, :-1]).any(axis=0)))
     lengths = np.diff(changes, append=x.shape[1])
@@ -79,8 +92,14 @@ def trustworthy(x: Array) -> tuple[Array, list[str]]:
     distances = np.abs(x - np.median(x[:, :: 1 + x.shape[1] // 1000], axis=1, keepdims=True))
     rank = 2 + min(x.shape[1] // 100, 10)
     usual = np.partition(distances, -rank, axis=1)[:, [-rank]]
-    if (wild := ((distances / _GLITCH > usual) & (usual > 0)).any(axis=0)).any():
-        keep &= ~wild
+    wild = ((distances / _GLITCH > usual) & (usual > 0)).any(axis=0)
+    keep &= ~wild
+    if distorted and wild.any():
+        # A distortion that stretches the usual extremes stretches the rarest far more.
+        typical = np.median(distances, axis=1, keepdims=True)
+        stretch = np.divide(usual, typical, out=np.ones_like(usual), where=typical > 0)
+        wild &= (distances > np.maximum(_GLITCH, stretch**2) * usual).any(axis=0)
+    if wild.any():
         doubts.append(
             f"{wild.sum()} of the samples, first sample {wild.argmax() + 1}, lie over {_GLITCH} "
             "times as far out as the rest, and were left out of the fit"

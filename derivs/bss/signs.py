@@ -17,6 +17,7 @@ Rule = Callable[[Array, Array], Array]  # (predictor, one sensor's magnitudes) -
 
 _BLOCK, _MARGIN = 256, 40
 _ROUNDS = 6
+_AGREED = 0.95  # a correlation
 _JOINT_BITS = 6  # past signs that a search of all the sensors together keeps
 _DOUBT, _MOST_DOUBTS = 8.0, 10  # nats; samples
 # Predictors to start from: ever smoother signals, and two oscillations.
@@ -57,24 +58,28 @@ class SignModel:
     rule: Rule
     predictors: Array  # (sensors, order), each sensor on its own
     taps: Array | None = None  # to refine the signs with
-    short_taps: Array | None = None  # to start from, in place of the predictors
+    short_taps: Array | None = None  # to search several sensors at once with
 
     def restore(self, magnitudes: Array) -> Array:
         """The signals. One overall sign is unknowable; the first sensor's mean is made positive."""
-        if self.short_taps is None:
-            u = np.array(list(map(self.rule, self.predictors, magnitudes)))
-        else:
-            u = _all_together(self.short_taps, magnitudes)
-        if self.taps is not None and u.shape[1] >= len(self.taps):
-            u = _in_turn(self.taps, _aligned(self.taps, u))
-            for j, predictor in enumerate(self.predictors):
-                mended = u.copy()
-                mended[j] = _with_start(predictor, u[j])
-                before, after = (
-                    np.sum(convolve(self.taps, v[:, :_MARGIN]) ** 2) for v in (u, mended)
-                )
-                u = mended if after < before + 2 * _DOUBT else u
+        u = np.array(list(map(self.rule, self.predictors, magnitudes)))
+        if self.taps is not None and self.short_taps is not None and u.shape[1] >= len(self.taps):
+            u = self._refined(self.taps, self.short_taps, u)
         return u if u[0].sum() >= 0 else -u
+
+    def _refined(self, taps: Array, short_taps: Array, u: Array) -> Array:
+        def energy(v: Array) -> float:
+            return float(np.sum(convolve(taps, v) ** 2))
+
+        # Either start can leave a sensor upside down for a stretch.
+        u = _aligned(taps, u)
+        u = min(_in_turn(taps, u), _in_turn(taps, _together(short_taps, u)), key=energy)
+        for j, predictor in enumerate(self.predictors):
+            mended = u.copy()
+            mended[j] = _with_start(predictor, u[j])
+            if energy(mended[:, :_MARGIN]) < energy(u[:, :_MARGIN]) + 2 * _DOUBT:
+                u = mended
+        return u
 
     def doubtful(self, u: Array) -> list[tuple[int, int]]:
         """The sensors and times whose sign alone could be flipped at least cost."""
@@ -87,25 +92,29 @@ class SignModel:
         return [divmod(int(i), u.shape[1]) for i in cheapest if costs.flat[i] < _DOUBT]
 
 
-def learn_signs(magnitudes: Array, order: int, rule: Rule) -> SignModel:
+def learn_signs(magnitudes: Array, order: int, rule: Rule) -> tuple[SignModel, Array]:
+    """The model, and the signals that it was fitted to."""
+
     def predictors(u: Array) -> Array:
         return np.array([starts.fit_predictor(row, order) for row in u])
 
     alone = np.array([_alone(row, order) for row in magnitudes])
     if rule is greedy or len(alone) == 1 or alone.shape[1] < 4 * len(alone) * (order + 1):
-        return SignModel(rule, predictors(alone))
+        return SignModel(rule, predictors(alone)), alone
     alone *= np.where(np.diff(alone) @ np.diff(alone[0]) < 0, -1, 1)[:, None]
-    found: list[tuple[Array, Array, Array | None]] = []
-    if (short := min(order, _JOINT_BITS // len(alone))) > 1:
-        # A sensor that hears several tones is hard to predict alone, so start afresh too.
-        plain = [[search(np.array(prior), row) for row in magnitudes] for prior in _PRIORS[1::3]]
-        for u in alone, *map(np.array, plain):
-            u, short_taps = _alternate(_all_together, u, short)
-            found.append((*_alternate(_in_turn, u, order), short_taps))
-    found.append((*_alternate(_in_turn, alone, order), None))
+    short = min(order, max(_JOINT_BITS // len(alone), 2))
+    # A sensor that hears several tones is hard to predict alone, so start afresh too.
+    plain = [[search(np.array(prior), row) for row in magnitudes] for prior in _PRIORS[1::3]]
+    begun = [_alternate(_together, u, short)[0] for u in (alone, *map(np.array, plain))]
+    found = [_alternate(_in_turn, u, order) for u in (*begun, alone)]
     # The whitening gain at lag 0 is the inverse of the prediction error.
-    u, taps, start = max(found, key=lambda one: np.linalg.slogdet(one[1][0]).logabsdet)
-    return SignModel(rule, predictors(u), taps, start)
+    u, taps = max(found, key=lambda one: np.linalg.slogdet(one[1][0]).logabsdet)
+    return SignModel(rule, predictors(u), taps, starts.prediction_error(u, short)), u
+
+
+def agree(u: Array, other: Array) -> bool:
+    """Whether two restorations have the same signs wherever these matter."""
+    return bool(np.all(np.abs(np.vecdot(u, other)) >= _AGREED * np.vecdot(u, u)))
 
 
 def _alternate(step: Rule, u: Array, order: int) -> tuple[Array, Array]:
@@ -150,9 +159,14 @@ def _aligned(taps: Array, u: Array) -> Array:
     return u * np.where(direction < 0, -1, 1)[:, None]
 
 
-def _all_together(taps: Array, u: Array) -> Array:
-    """The best signs of all. The work doubles with each sensor and each tap."""
-    return _best_flips(taps, u, [[j] for j in range(len(u))])
+def _together(taps: Array, u: Array) -> Array:
+    """The best signs of all the sensors at once or, if they are too many, of pair after pair."""
+    sensors = [[j] for j in range(len(u))]
+    if len(u) * (len(taps) - 1) <= _JOINT_BITS:  # the work doubles with each
+        return _best_flips(taps, u, sensors)
+    for j, sensor in enumerate(sensors):
+        u = _best_flips(taps, u, [sensors[j - 1], sensor])
+    return _in_turn(taps, u)
 
 
 def _in_turn(taps: Array, u: Array) -> Array:

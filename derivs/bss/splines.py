@@ -1,7 +1,7 @@
 """Compensators: from a sensor's readings x to z = g(x), and from dL/dz back to g's parameters.
 
-g is a monotone spline. Its slope is linear between knots and constant beyond them, and the
-parameters are the logs of the slopes at the knots.
+g is a monotone spline. Its slope is linear between knots, and the parameters are the logs of the
+slopes at the knots.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from derivs.estimate.descent import Array
 from derivs.estimate.kernels import fuse
 
 _KNOTS = 40
+_TAIL = 4  # pieces at each end that tell how g goes on
 _BY_RANK = 0.3  # the share of the knots that follows the crowd
 _CORE = 1.2  # standard deviations of z; beyond it the knots thin out
 
@@ -59,7 +60,18 @@ class Compensator:
             first=slopes[piece],
             last=slopes[piece + 1],
         )
-        return values + (readings - inside) * np.where(readings < inside, slopes[0], slopes[-1])
+        if np.array_equal(inside, readings):
+            return values
+        inward = min(_TAIL, len(self.knots) - 1)
+        below, above = (inside - readings).clip(0), (readings - inside).clip(0)
+        return values + self._tail(above, -1, -1 - inward) - self._tail(below, 0, inward)
+
+    def _tail(self, distances: Array, end: int, inner: int) -> Array:
+        """The rise beyond an end: logarithmic if the slope was falling towards it, else linear."""
+        fall = -np.expm1(self.log_slopes[end] - self.log_slopes[inner])
+        rate = fall / abs(self.knots[end] - self.knots[inner])
+        rise = np.log1p(rate * distances) / rate if fall > 1e-9 else distances
+        return np.exp(self.log_slopes[end]) * rise
 
     @property
     def values(self) -> Array:

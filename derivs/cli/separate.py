@@ -81,7 +81,12 @@ def separate(
     separator = _separator(method, options, seed)
 
     chosen = None if columns is None else [name.strip() for name in columns.split(",")]
-    table, rate = read_recording(data, chosen)
+    try:
+        table, rate = read_recording(data, chosen)
+    except InputError as error:
+        if chosen is None and "numbers" in error.cause:
+            error.remedy += " Or name the channels with --columns."
+        raise
     names, readings = list(table.columns), np.array(list(table.columns.values())).T
     with at(str(data)):
         if chosen is None:

@@ -62,6 +62,15 @@ def test_a_clock_is_not_taken_for_a_sensor():
     assert_recovered(np.transpose(list(np.load("out.npz").values())))
 
 
+def test_a_text_column_points_to_the_option(tmp_path):
+    rows = [f"day {i},{a},{b}" for i, (a, b) in enumerate(MIXED)]
+    (tmp_path / "dated.csv").write_text("\n".join(["when,a,b", *rows]))
+    with pytest.raises(InputError, match="--columns"):
+        separate("linear dated.csv")
+    separate("linear dated.csv --columns a,b --no-plot")
+    assert_recovered(np.loadtxt("dated-sources.csv", delimiter=",", skiprows=1))
+
+
 def test_warnings_name_the_column():
     save("short.csv", MIXED[:40, :1], "left")
     assert "warning: In column `left`, 40 samples" in separate("wiener short.csv --no-plot")

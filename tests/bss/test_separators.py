@@ -128,6 +128,17 @@ DOUBTS = {
     "phase": (bss.WienerInverter(9), np.tanh(coloured([[1, -0.5]], 1000)), "cannot be identified"),
     "unmixed": (bss.PostNonlinearICA(), distorted(white(1000)), "cannot be identified"),
     "clipped": (bss.PostNonlinearICA(), (white(500) @ MIXING.T).clip(0), "value fills"),
+    "bent": (bss.LinearICA(), np.exp(white(2000) @ MIXING.T), "depend on each other"),
+    "delayed": (
+        bss.LinearICA(),
+        white(2000) + 0.7 * np.roll(white(2000), 1, axis=0)[:, ::-1],
+        "depend on each other",
+    ),
+    "greedy": (
+        bss.SquareLawICA(sign_rule="greedy"),
+        (coloured([[1, -1.92, 0.94], [1, -1.79, 0.94]], 300) @ MIXING.T) ** 2,
+        "searches for them disagree",
+    ),
     "rough": (bss.SquareLawICA(2), (white(300) @ MIXING.T) ** 2, "too rough"),
 }
 
@@ -155,6 +166,7 @@ def test_bad_data_are_refused_by_name(kind):
         "`b`: sample 4 of 50 is missing": good.assign(b=good.b.mask(good.index == 3)),
         "`b`: it is constant": good.assign(b=2.0),
         "fewer than 10 samples": good[:9],
+        r"X\[:, 0\]: sample 1 of 50 is missing": np.ma.masked_equal(good.to_numpy(), good.a[0]),
         "could not convert": good.assign(b="text"),
     }
     if kind is not bss.WienerInverter:
@@ -177,11 +189,12 @@ def test_bad_data_are_refused_by_name(kind):
         bss.PostNonlinearICA(1.5),
         bss.WienerInverter(0),
         bss.SquareLawICA(11),
+        bss.LinearICA(random_state=-1),
         bss.SquareLawICA(sign_rule="best"),
     ],
 )
 def test_bad_options_are_refused(separator):
-    with pytest.raises(InputError, match=r"^(markov_order|n_taps|sign_rule): it is"):
+    with pytest.raises(InputError, match=r"^(markov_order|n_taps|sign_rule|random_state): it is"):
         separator.fit(np.abs(white(50)))
 
 
@@ -193,3 +206,23 @@ def test_silence_and_a_glitch_do_not_spoil_the_rest(kind):
     with pytest.warns(bss.SeparationWarning, match="first sample 2201"):
         separator = kind().fit(recording)
     assert decibels(s, separator.transform(x)) > 20
+
+
+def test_sensor_noise_is_not_separated_in_place_of_smooth_sources():
+    s = coloured(SMOOTH, 1000)
+    x = s @ MIXING.T + 0.01 * GAUSSIAN[::-1]
+    separator = bss.LinearICA(6, random_state=np.random.default_rng(0)).fit(x)
+    assert decibels(s, separator.transform(x)) > 20
+    assert separator.predictors_.shape == (2, 6)
+
+
+def test_a_rare_peak_through_a_steep_distortion_is_no_glitch():
+    s = white(2000)
+    s[700, 1] = 9
+    x = np.sinh(2 * s @ MIXING.T)
+    assert decibels(s, bss.PostNonlinearICA().fit_transform(x)) > 18
+
+
+def test_two_valued_sources_raise_no_warning():
+    s = np.sign(white(1000))
+    assert decibels(s, bss.LinearICA().fit_transform(s @ MIXING.T)) > 25

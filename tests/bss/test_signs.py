@@ -37,7 +37,7 @@ def test_sensors_that_are_hard_to_predict_alone_are_restored_together(seed):
     poles = ([1, -1.94 * np.cos(angle), 0.97**2] for angle in (0.15, 0.4))
     s = np.array([signal.lfilter([1], a, row)[600:] for a, row in zip(poles, noise, strict=True)])
     u = [[1, 0.5], [0.5, 1]] @ (s / s.std(axis=1, keepdims=True))
-    found = signs.learn_signs(np.abs(u), 4, signs.search).restore(np.abs(u))
+    found = signs.learn_signs(np.abs(u), 4, signs.search)[0].restore(np.abs(u))
     assert np.abs(np.diag(np.corrcoef(found, u)[:2, 2:])).min() > 0.999
 
 
@@ -47,3 +47,14 @@ def test_the_first_samples_are_right_though_the_order_is_too_high():
         u = signal.lfilter([1], denominator, np.random.default_rng(seed).standard_normal(900))[600:]
         found = signs.search(np.append(-denominator[1:], 0), np.abs(u))
         assert abs(np.corrcoef(found, u)[0, 1]) > 0.99999
+
+
+def test_restoring_finds_the_signs_that_learning_found():
+    rng = np.random.default_rng(501)
+    poles = [[1, -1.94 * np.cos(angle), 0.97**2] for angle in (0.15, 0.4)]
+    s = np.array([signal.lfilter([1], a, rng.standard_normal(2500))[2000:] for a in poles])
+    gains = [[np.linalg.norm(signal.lfilter([1], a, signal.unit_impulse(2000)))] for a in poles]
+    u = [[0.81, 0.58], [-0.64, 0.77]] @ (s / gains)
+    u /= np.abs(u).max(axis=1, keepdims=True)
+    found = signs.learn_signs(np.abs(u), 6, signs.search)[0].restore(np.abs(u))
+    assert np.abs(np.diag(np.corrcoef(found, u)[:2, 2:])).min() > 0.99
