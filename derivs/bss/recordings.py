@@ -1,6 +1,7 @@
 """From a table or a WAV file to named channels, and from sources back to a file's content."""
 
 import io
+import re
 import struct
 import warnings
 from pathlib import Path
@@ -13,6 +14,7 @@ from derivs.estimate.descent import Array
 from derivs.estimate.tables import Table, read_columns
 
 _PEAK = 0.95  # of full scale
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def is_wav(path: Path) -> bool:
@@ -22,7 +24,11 @@ def is_wav(path: Path) -> bool:
 def read_recording(path: Path, names: list[str] | None) -> tuple[Table, int | None]:
     """The channels, and the sample rate if there is one. A WAV file's are named 1, 2 and so on."""
     if not is_wav(path):
-        return read_columns(path, names), None
+        table = read_columns(path, names)
+        if names is None and table.line:
+            with at(str(path)):
+                _refuse_doubtful_header(table, table.line(0))
+        return table, None
     try:
         with warnings.catch_warnings(action="ignore", category=wavfile.WavFileWarning):
             rate, samples = wavfile.read(path)
@@ -36,6 +42,19 @@ def read_recording(path: Path, names: list[str] | None) -> tuple[Table, int | No
     with at(str(path)):
         table = read_columns(read_columns(samples.astype(float) - silence, None), names)
     return Table(table.columns, str(path)), rate
+
+
+def _refuse_doubtful_header(table: Table, first_line: int) -> None:
+    """With no names to look for, a spoilt first row passes for a header, and "0,1,2" for a row."""
+    names = list(table.columns)
+    if not all(map(str.isdecimal, names)) and any(map(_NUMBER.fullmatch, names)):
+        cause = f"the line above line {first_line} holds numbers among other cells"
+        raise InputError(cause, "Correct it if it is a row of data.")
+    first = [column[0] for column in table.columns.values()]
+    has_fractions = any((column[:100] % 1).any() for column in table.columns.values())
+    if first_line == 1 and has_fractions and first == list(range(max(len(first), 2))):
+        remedy = "Give the columns names that are not numbers, or remove the line."
+        raise InputError("it looks like a header of numbers", remedy, "line 1")
 
 
 def encode_wav(sources: Array, rate: int) -> bytes:

@@ -71,6 +71,22 @@ def test_a_text_column_points_to_the_option(tmp_path):
     assert_recovered(np.loadtxt("dated-sources.csv", delimiter=",", skiprows=1))
 
 
+@pytest.mark.parametrize(
+    ("top", "message"),
+    [("a,b\nNA,0.3", "above line 3 holds numbers"), ("0,1", "line 1: it looks like a header")],
+)
+def test_a_row_and_a_header_are_not_confused(top, message):
+    save("odd.csv", MIXED, top)
+    with pytest.raises(InputError, match=message):
+        separate("linear odd.csv")
+
+
+def test_a_table_needs_no_header():
+    save("bare.csv", MIXED, "")
+    separate("linear bare.csv --no-plot")
+    assert_recovered(np.loadtxt("bare-sources.csv", delimiter=",", skiprows=1))
+
+
 def test_warnings_name_the_column():
     save("short.csv", MIXED[:40, :1], "left")
     assert "warning: In column `left`, 40 samples" in separate("wiener short.csv --no-plot")
