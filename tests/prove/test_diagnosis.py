@@ -1,5 +1,7 @@
 """Mistakes of each kind, beyond those in the cases."""
 
+from itertools import combinations
+
 import pytest
 
 import derivs
@@ -105,3 +107,21 @@ def test_a_formula_that_is_not_proved_or_says_nothing_is_not_offered(claim):
     assert verdict.status == "refuted"
     assert not verdict.correction
     assert "no other formula" in verdict.message
+
+
+def test_a_derivative_too_large_to_read_is_offered_as_the_formula_plus_its_indirect_term():
+    sources = [f"s{i}" for i in range(4)]
+    pairs = [f"{a}*{b}" for a, b in combinations(sources, 2)]
+    weights = {f"q{i}{j}": term for i in range(4) for j, term in enumerate(sources + pairs)}
+    model = derivs.Model(
+        sources=dict.fromkeys(sources, "(0, 1)"),
+        parameters=dict.fromkeys(weights, "(0, 1)"),
+        mixing={
+            f"x{i}": " + ".join(f"{q}*{term}" for q, term in weights.items() if q[1] == str(i))
+            for i in range(4)
+        },
+        define={"J": "jacobian()"},
+    )
+    verdict = derivs.check(model, "total(J, q00) = partial(J, q00)", timeout=60)
+    assert verdict.diagnosis.kind == "partial-for-total"
+    assert verdict.correction.startswith("total(J, q00) = partial(J, q00) + ")

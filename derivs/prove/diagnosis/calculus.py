@@ -130,7 +130,8 @@ def _indirect(case: Case, node: Node, gap: Node | None = None) -> tuple[str, Nod
         value = case.shortest(gap)
         return f"the indirect term {case.brief(value)}", value
     value = case.shortest(written)
-    return f"the indirect term {to_text(written)} = {case.brief(value)}", value
+    worked = "" if value is written else f" = {case.brief(value)}"
+    return f"the indirect term {to_text(written)}{worked}", value
 
 
 def order(case: Case) -> Iterator[Repair]:

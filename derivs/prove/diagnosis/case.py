@@ -15,6 +15,7 @@ from derivs.formula.graph import (
     call,
     contains,
     factors,
+    fold,
     is_integer,
     names,
     plain,
@@ -33,6 +34,7 @@ from derivs.prove.verdict import printed
 
 _MAX_BRIEF = 240
 _MAX_PARTS = 40
+_MAX_NODES, _MAX_WRITTEN_OUT = 250, 20_000
 _PIECEWISE = ("abs", "sign", "max", "min", "Heaviside")
 
 
@@ -91,11 +93,18 @@ class Case(Screen):
         return plain(self.model.expand(node))
 
     def shortest(self, node: Node) -> Node:
-        """Worked out, with the model's own names for the number of samples, means and scores."""
+        """Worked out, with the model's own names for the number of samples, means and scores.
+
+        A formula too large for anyone to read stays as it is.
+        """
+        if _is_huge(self.spelled_out(node)):
+            return node
         return rewrite(worked_out(self.model, node), self._named)
 
     def tidied(self, node: Node) -> Node:
         """With like terms and factors collected, and no more."""
+        if _is_huge(node):
+            return node
         return rewrite(compact(node, self.model.domain, effort=0), self._named)
 
     def brief(self, node: Node) -> str:
@@ -163,3 +172,10 @@ class Case(Screen):
             elif len(formals) == 1 and body.args[-1:] == (symbol(formals[0]),):
                 found[Node(body.op, (*body.args[:-1], symbol("#")))] = call(name, [symbol("#")])
         return found
+
+
+def _is_huge(root: Node) -> bool:
+    if len(postorder(root)) <= _MAX_NODES:
+        return False
+    written_out: int = fold(root, lambda node, sizes: 1 + sum(sizes))
+    return written_out > _MAX_WRITTEN_OUT

@@ -62,6 +62,8 @@ def _candidates(case: Case, repair: Repair | None) -> Iterator[tuple[Node, Node]
         for cure in _cures(case, repair.assuming):
             yield case.subject, cure
     yield case.subject, case.truth
+    if repair and repair.kind == "partial-for-total" and repair.term is not None:
+        yield case.subject, case.formula + repair.term
     # Differentiating branch by branch can give a wrong value where the branches meet.
     if seams := [unequal(*n.args) for n in postorder(case.truth) if n.op in COMPARISONS]:
         yield case.subject, where(all_of(dict.fromkeys(seams)), case.truth, UNDEFINED)
