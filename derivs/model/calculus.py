@@ -39,7 +39,7 @@ from derivs.model.differentiation import derivative
 if TYPE_CHECKING:
     from derivs.model.model import Model
 
-MAX_OPERATIONS = 500_000
+MAX_OPERATIONS = 200_000
 
 # A function's formal arguments, and what they stand for.
 Bindings = Mapping[str, Node]

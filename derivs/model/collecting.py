@@ -57,6 +57,7 @@ class Collector:
         self._variables = {name: i for i, name in enumerate(declared)}
         self._order: dict[Node, tuple[int, ...]] = {}
         self._done: dict[Node, Node] = {}
+        self._primitives: dict[Node, tuple[Fraction, Node]] = {}
         self._sums: dict[frozenset[tuple[Monomial, Fraction]], Node] = {}
 
     def __call__(self, root: Node) -> Node:
@@ -146,7 +147,9 @@ class Collector:
                     multiple, rest = self.multiple(u)
                     exponents[E] += [power * multiple * w * term for w, term in terms(rest)]
                 case (("add" | "sub"), _) if small:
-                    content, primitive = self._primitive(node)
+                    if node not in self._primitives:
+                        self._primitives[node] = self._primitive(node)
+                    content, primitive = self._primitives[node]
                     scale *= content**power
                     exponents[primitive].append(number(power))
                 case _:

@@ -1,3 +1,4 @@
+import math
 from fractions import Fraction
 from pathlib import Path
 
@@ -57,3 +58,8 @@ def test_what_may_differ_between_samples_stays_inside_a_mean(text):
         define={"z": "a*s", "f(u)": "u*s"},
     )
     assert to_text(compact(model.read(f"a*{text}/a").node, model.domain)) == text
+
+
+def test_deeply_nested_brackets_are_collected_once_each():
+    slope = PLANE.partial("*".join(f"(x + {k})" for k in range(60)), "x")
+    assert slope.subs("x", 0) == math.factorial(59)
