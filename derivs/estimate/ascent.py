@@ -77,7 +77,7 @@ class _Hill:
             self._stop_if_level(self.last[1])
             optimize.minimize(self._value, 0 * self.scale, **method)
         # SciPy raises these when its subproblem overflows, or runs out of iterations.
-        except (_Level, ValueError, UnboundLocalError):
+        except (_Level, ValueError, OverflowError, UnboundLocalError):
             pass
         return self.best
 

@@ -1,7 +1,7 @@
 """A start in; the peak above it out, either certified as a maximum or with its flaw named."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -81,15 +81,34 @@ def _flawed(problem: Problem, surface: Surface, theta: Array, local: Local, is_l
     return Peak(theta, local.value, surface, problem.scores, None, flaw, culprits, is_level)
 
 
+def spurious(problem: Problem, peak: Peak) -> Peak | None:
+    """The peak as a flawed one, if the likelihood's values belie its derivatives there.
+
+    On the way to infinity, as for Student's degrees of freedom, rounding error swamps them both.
+    """
+    if peak.flaw or peak.is_corner or problem.model.sources:
+        return None
+    # A curved ridge is steep too, but not so close by.
+    is_off = (_falls(peak, 0.1) < 0.2) | (_falls(peak, 0.001) > 200)
+    if not (belied := np.flatnonzero(is_off.any(axis=1))).size:
+        return None
+    return replace(peak, covariance=None, flaw="flat", culprits=belied.tolist(), is_level=False)
+
+
 def _falls_as_promised(peak: Peak) -> bool:
-    """Whether one standard error from the peak, each way, costs half a unit of log-likelihood."""
-    if peak.covariance is None:
-        return False
-    for step in np.linalg.cholesky(peak.covariance).T:
-        above, below = peak.surface(peak.theta + step), peak.surface(peak.theta - step)
-        if not (above and below and abs(2 * peak.loglik - above.value - below.value - 1) < 0.1):
-            return False
-    return True
+    return not peak.flaw and bool((np.abs(_falls(peak, 1).mean(axis=1) - 1) < 0.1).all())
+
+
+def _falls(peak: Peak, reach: float) -> Array:
+    """The fall at `reach` standard errors each way, as a share of what the covariance promises.
+
+    Row i moves parameter i, and the others follow. NaN is where there is no likelihood.
+    """
+    covariance = np.asarray(peak.covariance)
+    steps = reach * covariance / np.sqrt(np.diag(covariance))[:, None]
+    probes = [[peak.surface(peak.theta + way * step) for way in (1, -1)] for step in steps]
+    heights = np.array([[probe.value if probe else np.nan for probe in pair] for pair in probes])
+    return (peak.loglik - heights) / (reach**2 / 2)
 
 
 def principal_axes(information: Array) -> tuple[Array, Array]:

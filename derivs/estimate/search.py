@@ -10,14 +10,14 @@ import numpy as np
 
 from derivs.estimate.ascent import ascend
 from derivs.estimate.feasibility import centre, enter
-from derivs.estimate.peaks import Peak, climb, nowhere
+from derivs.estimate.peaks import Peak, climb, nowhere, spurious
 from derivs.estimate.problem import Problem
 from derivs.estimate.starts import Starts
 from derivs.estimate.tables import Array
 
 _SAMPLES = (2000, 30_000)  # the second, if the first leads to no maximum or to several
 _FEWEST_STARTS, _MOST_STARTS, _MOST_BLIND_STARTS = 4, 48, 8
-_CONTENDERS = 4
+_CONTENDERS, _SWEEPS = 4, 12
 WEAK_POLE = 40.0  # more than log(1/distance) reaches in floating point
 
 
@@ -31,8 +31,15 @@ def search(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
             problem.progress.stage = f"climbing on all {problem.rows:,} rows"
             found = [_refine(problem, p.theta, p.covariance) for p in _contenders(sample, found)]
         peaks = _distinct(problem, peaks + found)
+        if sample is not problem and problem.programs.learned:
+            # The sample may have had no maximum to mirror.
+            images = _mirror_images(problem, Starts(problem, given), peaks, [])
+            peaks = _distinct(problem, peaks + images)
         if sample is problem or peaks[0].unexplained or (is_plain and not peaks[0].flaw):
             break
+    # Rounding error makes many peaks, never just one.
+    while len(peaks) > 1 and (demoted := spurious(problem, peaks[0])):
+        peaks = sorted([demoted, *peaks[1:]], key=_rank)
     return peaks
 
 
@@ -114,7 +121,18 @@ def _explore(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
         peaks = _distinct(problem, [*peaks, *filter(None, [peak])])
         if turn + 1 >= _starts_needed(problem, peaks, starts.looks_concave):
             break
+    for turn in range(0 if problem.model.sources else _SWEEPS):
+        if not _is_contested(problem, peaks):
+            break
+        swept = starts.swept(peaks[turn % min(len(peaks), _CONTENDERS)])
+        peaks = _distinct(problem, peaks + [_refine(problem, theta) for theta in swept])
     return _distinct(problem, peaks + _mirror_images(problem, starts, peaks, climbed))
+
+
+def _is_contested(problem: Problem, peaks: list[Peak]) -> bool:
+    """Whether the best peak leads by so little that it may be fitted to noise."""
+    best = peaks[0]
+    return any(p.loglik > best.loglik - 10 and not is_tie(problem, best, p) for p in peaks[1:])
 
 
 def _starts_needed(problem: Problem, peaks: list[Peak], looks_concave: bool) -> int:

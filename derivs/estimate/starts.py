@@ -1,14 +1,17 @@
 """A problem in, seeded starting points out, on the scales that its data suggest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from derivs.estimate.margins import declared
 from derivs.estimate.peaks import Peak, principal_axes
 from derivs.estimate.problem import Problem
 from derivs.estimate.tables import Array
+from derivs.formula.graph import Node, fold, postorder, symbol
 
 _DRAWS = 60  # tried at random, where the plainest start has no likelihood
+_PLACES = 300
 
 
 class Starts:
@@ -17,6 +20,12 @@ class Starts:
         box, names = self.box, list(problem.model.parameters)
         self.given = [names.index(name) for name in given]
         self.plain = box.centre
+        # A shift starts in the middle of its observation, which may be far from 0.
+        for observation, formula in problem.model.mixing.items():
+            middle, terms = np.median(problem.columns[observation]), _terms(formula)
+            for index, name in enumerate(names):
+                if symbol(name) in terms and box.low[index] < middle < box.high[index]:
+                    self.plain[index] = middle
         self.plain[self.given] = list(given.values())
         # A value given on a closed end moves just inside it.
         self.plain = box.point(np.nan_to_num(box.free(self.plain), posinf=7.0, neginf=-7.0))
@@ -52,6 +61,32 @@ class Starts:
             if index in peak.culprits or self.rng.random() < 0.5:
                 theta[index] = self._draw(index)
         return theta
+
+    def swept(self, peak: Peak) -> Iterator[Array]:
+        """For each centre, a peak with it at its best place along its column.
+
+        A bump fitted to noise has a vague height and width, so those are drawn afresh first.
+        """
+        if (local := peak.surface(peak.theta)) is None:
+            return
+        size, box = len(peak.theta), self.box
+        signs = np.where(box.ends > 0, 1, self.rng.choice([-1, 1], size))
+        factors = signs * np.exp(self.rng.normal(-1.0 * (box.ends > 0), 1))
+        is_vague = peak.theta**2 * np.abs(np.diag(local.hessian)) < 100
+        theta = np.where(is_vague & (box.ends < 2), factors * peak.theta, peak.theta)
+        for index, column in self._centres():
+            trials = np.tile(theta, (_PLACES, 1))
+            trials[:, index] = np.quantile(column, np.linspace(0, 1, _PLACES))
+            yield max(trials, key=self._height)
+
+    def _centres(self) -> Iterator[tuple[int, Array]]:
+        """The parameters that are subtracted from a column, as in (t - t0)^2."""
+        model = self.problem.model
+        nodes = set(postorder(*declared(model)))
+        for index, name in enumerate(model.parameters):
+            for label, column in self.problem.columns.items():
+                if {symbol(label) - symbol(name), symbol(name) - symbol(label)} & nodes:
+                    yield index, column
 
     def improved(self, theta: Array, moving: Sequence[int], tries: int) -> Array:
         """Try other values for one parameter at a time, and keep each one that does better."""
@@ -91,3 +126,7 @@ class Starts:
         if np.isfinite(low) or np.isfinite(high):
             return float(low + size if np.isfinite(low) else high - size)
         return float(size * rng.choice([-1, 1]))
+
+
+def _terms(formula: Node) -> set[Node]:
+    return fold(formula, lambda node, parts: set().union(*parts) if node.op == "add" else {node})

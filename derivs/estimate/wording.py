@@ -116,7 +116,9 @@ def warnings(
     found += _ambiguity(problem, best)
     if len(aside):
         found.append(
-            f"{len(aside):,} of {table.rows:,} rows set aside: {listed(table, aside.tolist())}."
+            f"{len(aside):,} of {table.rows:,} rows set aside: {listed(table, aside.tolist())}. "
+            "This assumes that the others are exact. If all are noisy, the estimate can be off by "
+            "many standard errors."
         )
     if best.is_corner:
         found.append(

@@ -197,3 +197,33 @@ def test_only_long_work_shows_progress(monkeypatch, capsys):
     assert not capsys.readouterr().err
     fit(normal(), {"y": NOISE})
     assert "fit: start 1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_narrow_bump_is_found_among_those_of_the_noise(seed):
+    bump = model(
+        "-log(s) - (y - b - a*exp(-(x - m)^2/(2*w^2)))^2/(2*s^2)",
+        b="real",
+        a="real",
+        m="real",
+        w=POSITIVE,
+        s=POSITIVE,
+    )
+    rng, x = np.random.default_rng(seed), np.linspace(-5, 5, 700)
+    centre = rng.uniform(-4, 4)
+    y = 10 + 20 * np.exp(-(((x - centre) / 0.025) ** 2) / 2) + rng.normal(0, 5, 700)
+    assert fit(bump, {"x": x, "y": y}).params["m"] == pytest.approx(centre, abs=0.025)
+
+
+def test_rounding_error_on_the_way_to_infinity_is_no_maximum():
+    student = model(
+        "loggamma((k + 1)/2) - loggamma(k/2) - log(k)/2 - log(s) - (k + 1)/2*log(1 + (y/s)^2/k)",
+        "y",
+        s=POSITIVE,
+        k=POSITIVE,
+    )
+    for seed in range(4):
+        with pytest.raises(FitError):
+            fit(student, {"y": np.random.default_rng(seed).uniform(-1, 1, 400)})
+    y = np.random.default_rng(0).standard_t(5, 400)
+    assert fit(student, {"y": y}).params["k"] == pytest.approx(stats.t.fit(y, floc=0)[0], rel=1e-3)

@@ -173,3 +173,23 @@ def test_rows_that_are_only_a_little_off_do_not_drag_the_estimate():
     result = fit(NORMAL, data, set_aside=0.05)
     assert abs(errors(result, {"v": 0.5})) < 3
     assert len(result.set_aside) < 50
+
+
+def test_a_centre_far_from_zero_is_found_blind():
+    polar = Model(
+        sources={"r": "(0, oo)", "t": "(-pi, pi)"},
+        parameters={"a": "real", "b": "real"},
+        mixing={"x": "a + r*cos(t)", "y": "b + r*sin(t)"},
+        inverse={"r": "sqrt((x - a)^2 + (y - b)^2)", "t": "atan2(y - b, x - a)"},
+    )
+    truth = {"a": 10, "b": -4}
+    result = fit(polar, simulate(polar, 1500, truth, {"r": "gamma(9, 0.3)", "t": "vonmises(1, 2)"}))
+    assert result.params == pytest.approx(truth, abs=0.3)
+
+
+def test_noisy_data_keep_their_tie_and_are_warned_of():
+    data, rng = any_phase(10_000, "uniform(-0.6, 0.9)"), np.random.default_rng(0)
+    data["p_3"] += rng.normal(0, 0.02, (3, 10_000))[2]
+    result = fit(QUBITS, data, set_aside=0.1)
+    assert result.params["v"] > 0 > result.ties[0]["v"]
+    assert "If all are noisy" in result.warnings[-1]
