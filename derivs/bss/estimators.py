@@ -303,18 +303,20 @@ class SquareLawICA(_Separator):
         learned = self._learn(u, Structure(order=order), _share(progress, 1, 2), doubtful)
         self.mean_, self.predictors_ = learned.means, learned.predictors
         self.components_, self.mixing_ = learned.matrices()
-        roughness = signs.unpredictability(self._signs.predictors, u / self._peaks)
-        doubts = [
-            f"{inputs.channel(self, index)} is too rough in time, so its signs cannot be identified"
-            for index in np.flatnonzero(roughness > _ROUGHEST)
+        return learned.doubts + self._sign_doubts(u / self._peaks, learned_on)
+
+    def _sign_doubts(self, u: Array, learned_on: Array) -> list[str]:
+        rough = np.flatnonzero(signs.unpredictability(self._signs.predictors, u) > _ROUGHEST)
+        if len(rough):
+            fault = "is too rough in time, so its signs cannot be identified"
+            return [f"{inputs.channel(self, index)} {fault}" for index in rough]
+        again = u if learned_on.shape == u.shape else self._signs.restore(np.abs(learned_on))
+        if signs.agree(learned_on, again):
+            return []
+        return [
+            "the signs cannot be identified: two searches for them disagree. "
+            "Faster sampling or less noise may settle them"
         ]
-        again = u / self._peaks if part.shape == x.shape else self._signs.restore(part)
-        if not doubts and not signs.agree(learned_on, again):
-            doubts.append(
-                "the signs cannot be identified: two searches for them disagree. "
-                "Faster sampling or less noise may settle them"
-            )
-        return learned.doubts + doubts
 
     def _transform(self, x: Array) -> Array:
         return self.components_ @ (self._roots(x) - self.mean_[:, None])
