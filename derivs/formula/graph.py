@@ -40,7 +40,7 @@ defined and `path` is defined and smooth; at a kink or a seam, only `path` tells
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import reduce
 from typing import Any, NoReturn, TypeAlias, TypeVar
@@ -262,15 +262,18 @@ def all_of(conditions: Iterable[Node]) -> Node:
     return reduce(lambda a, b: a & b, conditions, TRUE)
 
 
-def postorder(*roots: Node) -> list[Node]:
-    """Every distinct node once, each after its arguments, in an order that never varies."""
+def postorder(*roots: Node, known: Container[Node] = ()) -> list[Node]:
+    """Every distinct node once, each after its arguments, in an order that never varies.
+
+    The `known` nodes are left out, with whatever only they use.
+    """
     done: dict[Node, None] = {}
     stack = [(root, False) for root in reversed(roots)]
     while stack:
         node, ready = stack.pop()
         if ready:
             done[node] = None
-        elif node not in done:
+        elif node not in done and node not in known:
             stack.append((node, True))
             stack.extend([(a, False) for a in reversed(node.args)])
     return list(done)

@@ -31,7 +31,9 @@ def in_order(
 def real_array(name: str, value: Any) -> np.ndarray:
     """An array of real numbers of any type. Only what NumPy holds as objects is copied."""
     try:
-        if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
+        # NumPy loads `ma` on first use, which a plain array need not wait for.
+        is_masked = type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray)
+        if is_masked and value.dtype.kind in "biuf":
             value = np.ma.filled(value.astype(float), np.nan)
         array = np.asarray(value)
         if array.dtype.kind == "O":

@@ -27,7 +27,7 @@ from derivs.native.arguments import flatten, real_array
 from derivs.native.doors import CallDoor, VectorDoor
 from derivs.native.moments import is_quadratic, stand_ins
 from derivs.native.operations import CONSTANTS, cost
-from derivs.native.sums import PerSample, unknown
+from derivs.native.sums import PerSample
 
 # The most bytes that are kept. A larger data set is read where it lies, slab by slab.
 MEMORY = 2**28
@@ -150,14 +150,14 @@ def _worth_keeping(
     still = {
         n for n in order if n not in moving and n.op not in CONDITIONS and n.op not in CONSTANTS
     }
-    users = unknown([root], still)
+    users = postorder(root, known=still)
     edge = list(
         dict.fromkeys(a for n in users for a in n.args if a in still and a in varying and a.args)
     )
 
     def work(kept: list[Node]) -> tuple[int, int]:
         """The instructions for each sample, and the columns among them."""
-        nodes = [n for n in unknown([root], {*sums, *kept}) if n in varying]
+        nodes = [n for n in postorder(root, known={*sums, *kept}) if n in varying]
         columns = len(kept) + sum(n.op == "symbol" for n in nodes)
         return sum(map(cost, nodes)) + LOAD * columns, columns
 

@@ -13,7 +13,7 @@ from derivs.errors import InputError
 from derivs.formula.functions import FUNCTIONS, unfold
 from derivs.formula.graph import CONDITIONS, SUMS, Node, postorder, symbol
 from derivs.native.operations import CONSTANTS, NATIVE, cost
-from derivs.native.sums import COUNT, REDUCTIONS, PerSample, reduce_sums, unknown
+from derivs.native.sums import COUNT, REDUCTIONS, PerSample, reduce_sums
 
 # Their accumulators stand on the stack, so more sums than this take another sweep.
 MOST_SUMS = 512
@@ -94,7 +94,7 @@ def schedule(
     root = reduce_sums(root, arrays)
 
     given = [COUNT, *(symbol(name) for name in names if name not in arrays)]
-    order = unknown(root.args, given)
+    order = postorder(*root.args, known=given)
     depth = dict.fromkeys(given, 0)
     for node in order:
         depth[node] = max((depth[a] for a in node.args), default=0) + (node.op in REDUCTIONS)
@@ -109,14 +109,14 @@ def schedule(
     results = [o for o, array in zip(root.args, is_array, strict=True) if not array]
     for level in range(deepest + 1):
         ready = [n for n in order if n in held and depth[n] == level]
-        steps.append(Scalars(unknown(ready + results * (level == deepest), known)))
+        steps.append(Scalars(postorder(*ready, *results * (level == deepest), known=known)))
         known.update(ready)
         sums = [n for n in order if n.op in REDUCTIONS and depth[n] == level + 1]
         writes = [i for i, o in enumerate(root.args) if is_array[i] and depth[o] == level]
         while sums or writes:
             some, sums = sums[:MOST_SUMS], sums[MOST_SUMS:]
             terms = [*(a for n in some for a in n.args), *(root.args[i] for i in writes)]
-            nodes = unknown(terms, known)
+            nodes = postorder(*terms, known=known)
             steps.append(Sweep([n for n in nodes if n.op == "symbol"], nodes, some, writes))
             known.update(some)
             writes = []

@@ -10,7 +10,7 @@ Factors that are the same for all samples move outside. Terms other than logarit
 as written, since Σ (x - m) is more accurate than Σ x - n·m.
 """
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection
 from typing import TypeAlias
 
 from derivs.formula.graph import (
@@ -44,23 +44,10 @@ class PerSample:
     def __contains__(self, root: Node) -> bool:
         known = self._known
         if root not in known:
-            for node in unknown([root], known):
+            for node in postorder(root, known=known):
                 reduces = node.op in SUMS or node.op in REDUCTIONS
                 known[node] = not reduces and any(known[a] for a in node.args)
         return known[root]
-
-
-def unknown(roots: Sequence[Node], known: Container[Node]) -> list[Node]:
-    """Like `postorder`, but without the known nodes and whatever only they use."""
-    done: dict[Node, None] = {}
-    stack = [(root, False) for root in reversed(roots)]
-    while stack:
-        node, ready = stack.pop()
-        if ready:
-            done[node] = None
-        elif node not in done and node not in known:
-            stack += [(node, True), *((a, False) for a in reversed(node.args))]
-    return list(done)
 
 
 def reduce_sums(root: Node, arrays: Collection[str]) -> Node:
