@@ -114,12 +114,12 @@ class Curvature:
 
 def _diagonal(*blocks: Array) -> Array:
     """As scipy.linalg.block_diag, which takes longer than all the rest on small blocks."""
-    matrix = np.zeros(np.sum([block.shape for block in blocks], axis=0))
+    matrix = np.zeros(tuple(np.sum([block.shape for block in blocks], axis=0)))
     row = column = 0
     for block in blocks:
-        matrix[row : (row := row + len(block)), column : (column := column + block.shape[1])] = (
-            block
-        )
+        height, width = block.shape
+        matrix[row : row + height, column : column + width] = block
+        row, column = row + height, column + width
     return matrix
 
 

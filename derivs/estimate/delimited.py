@@ -211,7 +211,7 @@ class _Reader:
         except ValueError:
             return False
         columns = [block[str(i)].copy() for i in self.places.values()]
-        if len(block) != len(lines) or not np.isfinite(columns).all():
+        if len(block) != len(lines) or not all(np.isfinite(c).all() for c in columns):
             return False
         self._note_rows(self.lines_read + 1, len(lines))
         self._keep(columns, len(lines))

@@ -86,7 +86,7 @@ class Density:
         return replace(self, table=table)
 
     def log_density(self, values: Array) -> Array:
-        return np.log(sum(self._heights(values)))
+        return np.log(np.sum(self._heights(values), axis=0))
 
     def terms(self, values: Array, weights: Array | float = 1.0) -> Terms:
         first, *rest = results = [_TERMS(**call) for call in self._calls(values, weights)]
