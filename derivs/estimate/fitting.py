@@ -14,9 +14,9 @@ from derivs.estimate.peaks import Peak
 from derivs.estimate.problem import Problem, Programs
 from derivs.estimate.progress import Progress
 from derivs.estimate.result import Fit, FitError
-from derivs.estimate.search import is_tie, search
+from derivs.estimate.search import is_tie, missed_twins, search
 from derivs.estimate.tables import Array, Table, read_columns
-from derivs.estimate.trimming import away_from_poles, most_spare, rows_to_set_aside
+from derivs.estimate.trimming import away_from_poles, rows_to_set_aside
 from derivs.estimate.values import read_values
 from derivs.formula.graph import contains
 from derivs.model.file import ModelLike, load
@@ -113,11 +113,12 @@ def _fit(whole: Problem, table: Table, given: dict[str, float], budget: int) -> 
             problem = whole.without(aside)
             peaks = search(problem, dict(zip(whole.model.parameters, theta, strict=True)))
     is_blocked = problem.programs.learned and peaks[0].flaw in ("edge", "stalled")
-    rescued = away_from_poles(problem, peaks[0].theta) if is_blocked else []
+    rescued, spared = away_from_poles(problem, peaks[0].theta) if is_blocked else ([], 0)
     peaks = rescued or peaks
     if peaks[0].flaw:
         raise wording.failure(problem, peaks[0], table, aside, budget)
     tied = [peaks[0], *(peak for peak in peaks[1:] if is_tie(problem, peaks[0], peak))]
+    tied += missed_twins(problem, tied)
     names = list(whole.model.parameters)
     preferred = np.array([given.get(name, 0.0) for name in names])
     best = reduce(lambda a, b: _plainer(a, b, preferred), tied)
@@ -133,7 +134,7 @@ def _fit(whole: Problem, table: Table, given: dict[str, float], budget: int) -> 
         np.asarray(best.covariance),
         float(best.loglik),
         wording.warnings(problem, best, ties, rivals, table, aside)
-        + ([wording.bounded(problem, best, most_spare(problem))] if rescued else []),
+        + ([wording.bounded(problem, best, spared)] if rescued else []),
         [named(peak.theta) for peak in ties],
         aside.tolist(),
         problem,

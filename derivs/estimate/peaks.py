@@ -40,6 +40,20 @@ class Peak:
         covariance = np.asarray(self.covariance)
         return np.concatenate([(s * (covariance @ s)).sum(axis=0) for s in self.scores(self.theta)])
 
+    def reflected(self, signs: Array) -> "Peak":
+        """The twin of a maximum, for a likelihood that these changes of sign leave as it is."""
+        turn = np.outer(signs, signs)
+
+        def surface(theta: Array) -> Local | None:
+            local = self.surface(signs * theta)
+            return local and Local(local.value, signs * local.gradient, turn * local.hessian)
+
+        def scores(theta: Array) -> Iterable[Array]:
+            return (signs[:, None] * block for block in self.scores(signs * theta))
+
+        covariance = turn * np.asarray(self.covariance)
+        return Peak(signs * self.theta, self.loglik, surface, scores, covariance)
+
 
 def climb(problem: Problem, theta: Array) -> Peak:
     """The peak above `theta`, for a model with nothing to learn."""

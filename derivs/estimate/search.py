@@ -31,10 +31,6 @@ def search(problem: Problem, given: Mapping[str, float]) -> list[Peak]:
             problem.progress.stage = f"climbing on all {problem.rows:,} rows"
             found = [_refine(problem, p.theta, p.covariance) for p in _contenders(sample, found)]
         peaks = _distinct(problem, peaks + found)
-        if sample is not problem and problem.programs.learned:
-            # The sample may have had no maximum to mirror.
-            images = _mirror_images(problem, Starts(problem, given), peaks, [])
-            peaks = _distinct(problem, peaks + images)
         if sample is problem or peaks[0].unexplained or (is_plain and not peaks[0].flaw):
             break
     # Rounding error makes many peaks, never just one.
@@ -181,8 +177,7 @@ def _mirror_images(
     """Climb from the best peak with a sign changed, wherever that might do as well."""
     best = peaks[0]
     found: list[Peak] = []
-    size = len(best.theta)
-    for signs in [] if best.flaw else np.unique([*(1 - 2 * np.eye(size)), -np.ones(size)], axis=0):
+    for signs in [] if best.flaw else _sign_changes(len(best.theta)):
         image = replace(best, theta=best.theta * signs)
         if any(peak.flaw is None and _is_same(problem, peak, image) for peak in peaks + found):
             continue
@@ -192,6 +187,32 @@ def _mirror_images(
         elif signs[problem.programs.mixers].tolist() == [-1] and problem.explains(image.theta):
             found += filter(None, [_start_from(problem, starts, image.theta, [], 3, climbed)])
     return found
+
+
+def _sign_changes(size: int) -> Array:
+    return np.unique([*(1 - 2 * np.eye(size)), -np.ones(size)], axis=0)
+
+
+def missed_twins(problem: Problem, tied: list[Peak]) -> list[Peak]:
+    """Mirror images of a blind maximum, which tie even if a second learning went astray."""
+    if problem.model.densities or not problem.programs.learned:
+        return []
+    best = tied[0]
+    return [
+        twin
+        for twin in map(best.reflected, _sign_changes(len(best.theta)))
+        if not any(_is_same(problem, peak, twin) for peak in tied)
+        and _only_flips_sources(problem.sample(1000), best.theta, twin.theta)
+        and problem.explains(twin.theta)
+    ]
+
+
+def _only_flips_sources(problem: Problem, theta: Array, image: Array) -> bool:
+    ours, theirs = problem.sources(theta), problem.sources(image)
+    return all(
+        min(np.abs(values - sign * theirs[name]).max() for sign in (1, -1)) <= 1e-6 * values.std()
+        for name, values in ours.items()
+    )
 
 
 def _refine(problem: Problem, theta: Array, covariance: Array | None = None) -> Peak:

@@ -16,19 +16,24 @@ from derivs.estimate.tables import Array
 _MOVES = 30
 
 
-def most_spare(problem: Problem) -> int:
+def _most_spare(problem: Problem) -> int:
     # Cutting more sound rows would leave a sharp edge that holds the estimate where it is.
     return max(4, int(math.sqrt(problem.rows) / 2))
 
 
-def away_from_poles(problem: Problem, theta: Array) -> list[Peak]:
-    """Blind maxima without the rows next to a pole, where a learned density cannot follow them.
+def away_from_poles(problem: Problem, theta: Array) -> tuple[list[Peak], int]:
+    """Blind maxima without the rows next to a pole, and how many rows those are.
 
-    Those rows still bound the estimate: a peak counts only if they allow it, or a point near it.
+    A learned density cannot follow such rows. They still bound the estimate: a peak counts only
+    if they allow it, or a point near it.
     """
-    core = problem.without(np.argsort(-problem.strain(theta))[: most_spare(problem)])
-    peaks = search(core, dict(zip(problem.model.parameters, theta, strict=True)))
-    return [] if peaks[0].flaw else [p for peak in peaks if not (p := admitted(problem, peak)).flaw]
+    order, spare = np.argsort(-problem.strain(theta)), _most_spare(problem)
+    start = dict(zip(problem.model.parameters, theta, strict=True))
+    for count in (spare, min(5 * spare, problem.rows // 5)):
+        peaks = search(problem.without(order[:count]), start)
+        if not peaks[0].flaw:
+            return [p for peak in peaks if not (p := admitted(problem, peak)).flaw], count
+    return [], 0
 
 
 def rows_to_set_aside(whole: Problem, theta: Array, budget: int) -> tuple[np.ndarray, Array]:
@@ -47,7 +52,7 @@ def rows_to_set_aside(whole: Problem, theta: Array, budget: int) -> tuple[np.nda
             found, arrivals = (aside, peak), arrivals + 1
         if arrivals == 2 or peak.flaw in ("flat", "boundary", "unexplained"):
             break
-        theta, spare = peak.theta, min(3 * spare + 1, most_spare(whole)) if peak.flaw else 0
+        theta, spare = peak.theta, min(3 * spare + 1, _most_spare(whole)) if peak.flaw else 0
     return (aside, theta) if found is None else _without_overbearing(whole, *found, budget)
 
 

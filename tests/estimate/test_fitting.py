@@ -199,8 +199,7 @@ def test_only_long_work_shows_progress(monkeypatch, capsys):
     assert "fit: start 1" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_a_narrow_bump_is_found_among_those_of_the_noise(seed):
+def test_a_narrow_bump_is_found_among_those_of_the_noise():
     bump = model(
         "-log(s) - (y - b - a*exp(-(x - m)^2/(2*w^2)))^2/(2*s^2)",
         b="real",
@@ -209,7 +208,14 @@ def test_a_narrow_bump_is_found_among_those_of_the_noise(seed):
         w=POSITIVE,
         s=POSITIVE,
     )
-    rng, x = np.random.default_rng(seed), np.linspace(-5, 5, 700)
+    rng, x = np.random.default_rng(8), np.linspace(0, 10, 700)
+    centre, width = 10 * rng.uniform(0.1, 0.9), 10 * rng.choice([0.002, 0.005])
+    height = 10 ** rng.uniform(-1, 3)
+    y = height * rng.choice([0, 0.5, 5]) + height * np.exp(-((x - centre) ** 2) / 2 / width**2)
+    y += rng.normal(0, height / 4, 700)
+    assert fit(bump, {"x": x, "y": y}).params["m"] == pytest.approx(centre, abs=width)
+    # These rows make SciPy's trust-region step overflow from one of the starts.
+    rng, x = np.random.default_rng(10), np.linspace(-5, 5, 700)
     centre = rng.uniform(-4, 4)
     y = 10 + 20 * np.exp(-(((x - centre) / 0.025) ** 2) / 2) + rng.normal(0, 5, 700)
     assert fit(bump, {"x": x, "y": y}).params["m"] == pytest.approx(centre, abs=0.025)

@@ -193,3 +193,12 @@ def test_noisy_data_keep_their_tie_and_are_warned_of():
     result = fit(QUBITS, data, set_aside=0.1)
     assert result.params["v"] > 0 > result.ties[0]["v"]
     assert "If all are noisy" in result.warnings[-1]
+
+
+def test_a_wide_phase_is_fitted_blind_with_both_signs():
+    laws = MODULI | {"Delta_I": "normal(0.2, 0.5)"}
+    result = fit(QUBITS, simulate(QUBITS, 2000, {"v": 0.7}, laws, seed=1))
+    assert abs(errors(result, {"v": 0.7})) < 3
+    assert result.ties[0]["v"] == pytest.approx(-0.7, abs=0.005)
+    profile = result.profile("v", 7)
+    assert abs(profile.values[np.nanargmax(profile.loglik)] - 0.7) < 3 * result.stderr["v"]
