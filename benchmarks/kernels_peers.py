@@ -126,11 +126,11 @@ def c_loop(terms, width, count, summed):
         "}",
     ]
     # Merging sine and cosine into sincos would keep the loop from being vectorised.
-    flags = ["-Ofast", "-march=native", "-mprefer-vector-width=512", "-fno-builtin-sin"]
+    flags = ["-Ofast", "-march=native", "-mprefer-vector-width=512", "-fdisable-tree-sincos"]
     with tempfile.TemporaryDirectory() as folder:
         library = str(Path(folder) / "loop.so")
         command = ["gcc", *flags, "-fPIC", "-c", "-x", "c", "-", "-o", f"{library}.o"]
-        subprocess.run(command, input="\n".join(source), text=True, check=True)
+        subprocess.run(command, input="\n".join(source).encode(), capture_output=True, check=True)
         subprocess.run(["gcc", "-shared", f"{library}.o", "-o", library, "-lm"], check=True)
         return ctypes.CDLL(library).loop, len(outputs)
 

@@ -19,6 +19,7 @@ _PLAIN = 0.08  # nats a sample: a shape this far from Gaussian counts, however s
 _UNMIXED = 0.98  # of the energy
 _ENOUGH = 8192  # samples to measure a correlation on
 _DEPENDENT = 0.18  # a correlation
+_RARE, _SPIKY = 500, 0.25  # one sample in so many; the share of the variance that those hold
 _BLUR_SEED = 0x9E3779B9  # not one that a simulated source is likely to share
 
 
@@ -47,6 +48,11 @@ def settle(candidates: list[Candidate], x: Array) -> tuple[System, list[str]]:
         doubts.append(
             "a source reaches one sensor alone, unmixed, so it cannot be identified: "
             "any increasing function of it fits as well"
+        )
+    if not doubts and system.compensators and _has_spikes(y):
+        doubts.append(
+            "a few samples hold much of a source's variance. Unless the sources really are spiky, "
+            "a compensator has stretched them and the separation has failed: try another seed"
         )
     if not doubts and _are_dependent(y):
         doubts.append(
@@ -114,6 +120,13 @@ def _are_dependent(y: Array) -> bool:
     y = np.tanh(y + 0.4 * np.random.default_rng(_BLUR_SEED).uniform(-1, 1, y.shape))
     now, *past = lagged(y, 3)
     return are_correlated([now, now * now, *past], _DEPENDENT, deviations=5.0)
+
+
+def _has_spikes(y: Array) -> bool:
+    """Compensators that only fake independence throw the extreme samples far out."""
+    energy = np.sort((y - y.mean(axis=1, keepdims=True)) ** 2)
+    largest = energy[:, y.shape[1] - y.shape[1] // _RARE :]
+    return bool(np.any(largest.sum(axis=1) > _SPIKY * energy.sum(axis=1)))
 
 
 def _of_one_spectrum(y: Array, sources: Array, order: int) -> list[Array]:

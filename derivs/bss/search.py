@@ -21,7 +21,8 @@ _FIRST_FREEDOM = 6.0
 _ALIKE = 0.98  # two separations are one if their sources correlate this well
 _SETTLED = 0.998  # a pass that leaves the sources this alike is the last
 _CONTENDS = 120.0  # nats behind the best
-_STAGES = ((1, 6, np.inf), (2, 4, np.inf), (2, 3, _CONTENDS))  # rounds; survivors; their margin
+# Rounds, survivors and their margin. After one round the right start can still look wrong.
+_STAGES = ((2, 6, np.inf), (2, 4, np.inf), (2, 3, _CONTENDS))
 _PASSES = 4  # of the polish, at most
 _STEPS = 16  # in a round
 _LONG = 100_000  # values

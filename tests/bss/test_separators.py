@@ -1,5 +1,7 @@
 """The separators against the sources that made their data."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -226,3 +228,13 @@ def test_a_rare_peak_through_a_steep_distortion_is_no_glitch():
 def test_two_valued_sources_raise_no_warning():
     s = np.sign(white(1000))
     assert decibels(s, bss.LinearICA().fit_transform(s @ MIXING.T)) > 25
+
+
+@pytest.mark.parametrize("seed", [118, 165, 329])
+def test_a_mixture_with_a_tempting_false_optimum_is_separated_or_doubted(seed):
+    rng = np.random.default_rng(seed)
+    s = np.array([rng.uniform(-(3**0.5), 3**0.5, 7000), rng.laplace(0, 0.5**0.5, 7000)]).T[2000:]
+    separator = bss.PostNonlinearICA()
+    with warnings.catch_warnings(action="ignore", category=bss.SeparationWarning):
+        y = separator.fit_transform(distorted(s @ MIXING.T / np.linalg.norm(MIXING, axis=1)))
+    assert (decibels(s, y) > 20) == (not separator.warnings_)
