@@ -67,6 +67,7 @@ def separate(
             candidate = _improved(_relearned(candidate, x), x, rounds=5, adapt=True)
             if _likeness(before, candidate.system.sources(part)) > _SETTLED:
                 break
+        candidate = _tamed(candidate, x)
         candidates[i] = candidate._replace(loss=_verdict(candidate))
     return _distinct(candidates, part, _CONTENDS)
 
@@ -151,6 +152,16 @@ def _relearned(candidate: Candidate, x: Array) -> Candidate:
     pairs = zip(system.innovations(x), system.densities, strict=True)
     densities = tuple(learn_density(e, prior.freedom, start) for e, start in pairs)
     return Candidate(replace(system, densities=densities), prior)
+
+
+def _tamed(candidate: Candidate, x: Array) -> Candidate:
+    """Once a rare sample counts as an outlier, nothing stops its compensator's end running off."""
+    system = candidate.system
+    compensators = tuple(g.tamed() for g in system.compensators)
+    if compensators == system.compensators:
+        return candidate
+    straight = candidate._replace(system=replace(system, compensators=compensators))
+    return min(candidate, _improved(straight, x, rounds=5), key=lambda c: c.loss)
 
 
 def _likeness(y: Array, other: Array, reach: int = 0) -> float:

@@ -16,6 +16,7 @@ from derivs.estimate.kernels import fuse
 
 _KNOTS = 40
 _TAIL = 4  # pieces at each end that tell how g goes on
+_STEEP = 3.0  # a rise in log-slope over those pieces
 _BY_RANK = 0.3  # the share of the knots that follows the crowd
 _CORE = 1.2  # standard deviations of z; beyond it the knots thin out
 
@@ -96,6 +97,18 @@ class Compensator:
         log_slopes = np.log(np.interp(knots, self.knots, np.exp(self.log_slopes)))
         moved = type(self)(knots, log_slopes)
         return type(self)(knots, log_slopes, -float(moved(readings).mean()))
+
+    def tamed(self) -> Self:
+        """With any end that turns up steeply made straight; itself if there is none."""
+        log_slopes = self.log_slopes.copy()
+        for tail in (log_slopes[:_TAIL], log_slopes[-_TAIL:][::-1]):
+            if tail[0] > tail[-1] + _STEEP:
+                tail[:] = tail[-1]
+        return (
+            self
+            if np.array_equal(log_slopes, self.log_slopes)
+            else type(self)(self.knots, log_slopes)
+        )
 
     def roughness(self) -> Array:
         """The quadratic form of the log-slopes that integrates their squared curvature.

@@ -238,3 +238,10 @@ def test_a_mixture_with_a_tempting_false_optimum_is_separated_or_doubted(seed):
     with warnings.catch_warnings(action="ignore", category=bss.SeparationWarning):
         y = separator.fit_transform(distorted(s @ MIXING.T / np.linalg.norm(MIXING, axis=1)))
     assert (decibels(s, y) > 20) == (not separator.warnings_)
+
+
+def test_the_rarest_samples_of_a_long_record_are_not_thrown_far_out():
+    rng, size = np.random.default_rng(200), 162_000
+    s = np.array([rng.uniform(-(3**0.5), 3**0.5, size), rng.laplace(0, 0.5**0.5, size)]).T[2000:]
+    x = distorted(s @ MIXING.T / np.linalg.norm(MIXING, axis=1))
+    assert decibels(s, bss.PostNonlinearICA().fit_transform(x)) > 20
