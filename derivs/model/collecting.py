@@ -34,6 +34,7 @@ ADDITIVE = ("add", "sub", "neg")
 MULTIPLICATIVE = ("mul", "div", "pow", "sqrt", "exp")
 # Past this, a power of a product or of a number stays as it is written.
 _LARGEST_POWER = 64
+_COUNT = build("sum", ONE)
 _AT_ZERO = {"sin": ZERO, "sinh": ZERO, "expm1": ZERO, "log1p": ZERO, "cos": ONE, "cosh": ONE}
 
 Powers = dict[Node, Node]
@@ -156,10 +157,12 @@ class Collector:
                     exponents[node].append(number(power))
         powers = {base: self(add_all(parts)) for base, parts in exponents.items()}
         powers = {base: exponent for base, exponent in powers.items() if exponent is not ZERO}
-        return self._merge_signs(scale, powers)
+        return self._merge_kin(scale, powers)
 
-    def _merge_signs(self, scale: Fraction, powers: Powers) -> tuple[Fraction, Powers]:
-        """|u|^2 is u^2, sign(u)*|u| is u, u*(-u)^a is -(-u)^(a + 1), and sqrt(2)^2 is 2."""
+    def _merge_kin(self, scale: Fraction, powers: Powers) -> tuple[Fraction, Powers]:
+        """|u|^2 is u^2, sign(u)*|u| is u, u*(-u)^a is -(-u)^(a + 1), sqrt(2)^2 is 2, and
+        sum(1)*mean(u) is sum(u).
+        """
         for base, k in list(powers.items()):
             if not is_integer(k) or abs(k.value) > _LARGEST_POWER:
                 continue
@@ -170,14 +173,16 @@ class Collector:
             ):
                 # Dividing by |u| rules out u = 0, so sign(u)^2 is 1.
                 rest = {b: e for b, e in powers.items() if b is not sign(*base.args)}
-                return self._merge_signs(scale, rest)
+                return self._merge_kin(scale, rest)
             if base.op == "abs" and (k.value % 2 == 0 or powers.get(sign(*base.args)) is ONE):
                 gone = [absolute(*base.args), *[sign(*base.args)] * int(k.value % 2)]
                 plain = base.args[0]
+            elif base.op == "mean" and k is ONE and powers.get(_COUNT) is ONE:
+                gone, plain = [base, _COUNT], build("sum", *base.args)
             elif -base in powers and not is_integer(powers[-base]):
                 powers = {**powers, -base: self(powers[-base] + k)}
                 del powers[base]
-                return self._merge_signs(scale * (-1) ** int(k.value % 2), powers)
+                return self._merge_kin(scale * (-1) ** int(k.value % 2), powers)
             elif base.op in ("mul", "div", "neg") or (base.op == "number" and base.value):
                 gone, plain = [base], base
             else:

@@ -55,3 +55,4 @@ def _trace(axes: Axes, signal: Array, colour: str) -> None:
         low, high = np.minimum.reduceat(signal, firsts), np.maximum.reduceat(signal, firsts)
         axes.fill_between(firsts, low, high, color=colour, linewidth=0.5)
     axes.margins(x=0)
+    axes.locator_params(axis="x", nbins=4)

@@ -63,3 +63,8 @@ def test_what_may_differ_between_samples_stays_inside_a_mean(text):
 def test_deeply_nested_brackets_are_collected_once_each():
     slope = PLANE.partial("*".join(f"(x + {k})" for k in range(60)), "x")
     assert slope.subs("x", 0) == math.factorial(59)
+
+
+def test_the_number_of_samples_times_a_mean_is_a_sum():
+    model = derivs.Model(data={"x": "real"}, parameters={"a": "real"}, loglik="a*x")
+    assert to_text(worked_out(model, "partial(sum(1)*loglik(), a)")) == "sum(x)"
