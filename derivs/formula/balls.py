@@ -79,8 +79,12 @@ def to_fraction(exact: arb) -> Fraction:
     return int(mantissa) * Fraction(2) ** int(exponent)
 
 
-def rational(value: Fraction) -> fmpq:
+def rational(value: Fraction | int) -> fmpq:
     return fmpq(value.numerator, value.denominator)
+
+
+def fraction(value: fmpq) -> Fraction:
+    return Fraction(int(value.p), int(value.q))
 
 
 def sign_of(value: arb | fmpq) -> int | None:

@@ -16,7 +16,6 @@ from derivs.formula.graph import (
     add_all,
     build,
     factors,
-    is_integer,
     multiply_all,
     plain,
     postorder,
@@ -25,7 +24,7 @@ from derivs.formula.graph import (
     with_args,
 )
 from derivs.model.collecting import ADDITIVE, Collector
-from derivs.model.factoring import Budget, Ring, TooLarge, Writer
+from derivs.model.factoring import Budget, Ring, TooLarge, Writer, is_arithmetic
 
 MAX_DEPTH = 12
 # What a fraction inside a fraction costs the reader, in characters.
@@ -79,12 +78,9 @@ class _Search:
     def _with_short_atoms(self, root: Node, depth: int) -> Node:
         done: dict[Node, Node] = {}
         for node in postorder(root):
-            arithmetic = node.op in (*ADDITIVE, "mul", "div") or (
-                node.op == "pow" and is_integer(node.args[1])
-            )
             done[node] = (
                 with_args(node, [done[a] for a in node.args])
-                if arithmetic
+                if is_arithmetic(node)
                 else self.shortest(node, depth)
             )
         self.budget.spend(len(done) // 4)

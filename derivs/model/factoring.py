@@ -6,13 +6,13 @@ cosines are reduced by their relations.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from fractions import Fraction
 from itertools import chain, combinations
 from math import floor, prod
 from typing import Any, TypeAlias
 
-from flint import fmpq, fmpq_mpoly_ctx
+from flint import fmpq_mpoly_ctx
 
+from derivs.formula.balls import fraction, rational
 from derivs.formula.functions import exp, sqrt
 from derivs.formula.graph import (
     HALF,
@@ -76,12 +76,10 @@ class Ring:
                 descend = (
                     recipe is not node
                     or node.op == "sqrt"
-                    or (_is_arithmetic(node) and node not in opaque)
+                    or (is_arithmetic(node) and node not in opaque)
                 )
                 stack += [(node, True), *((arg, False) for arg in reversed(inner) if descend)]
-        self.atoms = [
-            n for n in order if recipes[n] is n and (n in opaque or not _is_arithmetic(n))
-        ]
+        self.atoms = [n for n in order if recipes[n] is n and (n in opaque or not is_arithmetic(n))]
         if len(self.atoms) > MAX_GENERATORS or not budget.spend(len(order)):
             raise TooLarge
         self.context = fmpq_mpoly_ctx.get(("x", max(len(self.atoms), 1)), "lex")
@@ -151,7 +149,7 @@ class Ring:
         if node in self.generators:
             return self.generators[node], self.one
         if node.op == "number":
-            return self.one * fmpq(node.value.numerator, node.value.denominator), self.one
+            return self.one * rational(node.value), self.one
         (a, b), *rest = (self.values[arg] for arg in node.args)
         if node.op == "neg":
             return -a, b
@@ -260,7 +258,7 @@ class Writer:
             None,
         ):
             rest = [f for f in rest if f not in pair] + [(pair[0][0] * pair[1][0], pair[0][1])]
-        return _exact(scale), found + rest
+        return number(fraction(scale)), found + rest
 
     def _irreducible(self, poly: Poly) -> Node:
         key = (str(poly), "")
@@ -268,7 +266,7 @@ class Writer:
             monomials = (
                 multiply_all(
                     [
-                        _exact(scale),
+                        number(fraction(scale)),
                         *(a ** int(k) for a, k in zip(self.ring.atoms, powers, strict=False) if k),
                     ]
                 )
@@ -305,11 +303,7 @@ class Writer:
         )
 
 
-def _is_arithmetic(node: Node) -> bool:
+def is_arithmetic(node: Node) -> bool:
     return node.op in ("number", "add", "sub", "mul", "div", "neg") or (
         node.op == "pow" and is_integer(node.args[1])
     )
-
-
-def _exact(value: Any) -> Node:
-    return number(Fraction(int(value.p), int(value.q)))

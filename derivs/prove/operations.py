@@ -6,6 +6,7 @@ from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from derivs.formula.balls import fraction
 from derivs.formula.graph import (
     Node,
     call,
@@ -13,7 +14,7 @@ from derivs.formula.graph import (
 from derivs.prove import powers, special, sums, trigonometry
 from derivs.prove.instances import COUNT
 from derivs.prove.positivity import NONNEGATIVE, NONZERO, NULL, POSITIVE, Signs
-from derivs.prove.ring import Ratio, fraction
+from derivs.prove.ring import Ratio
 from derivs.prove.signals import Stuck, Undefined
 from derivs.prove.thinness import rarely_zero
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 
-from derivs.formula.balls import Missing, evaluate, holds, rational, sign_of, to_fraction
+from derivs.formula.balls import Missing, evaluate, fraction, holds, rational, sign_of, to_fraction
 from derivs.formula.domain import Domain, Interval
 from derivs.formula.functions import log
 from derivs.formula.graph import Node, symbol
@@ -12,7 +12,7 @@ from derivs.formula.points import Coordinates, corners, sample_points
 from derivs.prove.conditions import comparison
 from derivs.prove.instances import Instance
 from derivs.prove.positivity import ANY, NONZERO, NULL, Range, Signs, signs_of, times
-from derivs.prove.ring import Generator, Poly, Ring, fraction, primitive
+from derivs.prove.ring import Generator, Poly, Ring, primitive
 from derivs.prove.spans import Span, span, span_of
 
 _ORDINARY, _EXTREME = 8, 12

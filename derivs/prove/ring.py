@@ -14,8 +14,9 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
+from flint import fmpq_mpoly, fmpq_mpoly_ctx
 
+from derivs.formula.balls import fraction, rational
 from derivs.formula.graph import Node, add_all, multiply_all, number
 from derivs.prove.signals import Empty, Restart, Stuck, check_time
 
@@ -90,7 +91,7 @@ class Ring:
         self.zero, self.one = self.constant(0), self.constant(1)
 
     def constant(self, value: Fraction | int) -> Ratio:
-        return Ratio(self, self.unit * fmpq(value.numerator, value.denominator), self.unit)
+        return Ratio(self, self.unit * rational(value), self.unit)
 
     def ratio(self, poly: Poly) -> Ratio:
         return Ratio(self, self.reduce(poly), self.unit)
@@ -236,10 +237,6 @@ class Ring:
             ]
             self._nodes[key] = add_all(reversed(terms))
         return self._nodes[key]
-
-
-def fraction(value: fmpq) -> Fraction:
-    return Fraction(int(value.p), int(value.q))
 
 
 def primitive(poly: Poly) -> Poly:

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 
 from flint import fmpq, fmpq_poly
 
+from derivs.formula.balls import fraction
 from derivs.formula.graph import build
 from derivs.prove import powers, trigonometry
 from derivs.prove.positivity import NONZERO, NULL
-from derivs.prove.ring import Ratio, fraction
+from derivs.prove.ring import Ratio
 
 if TYPE_CHECKING:
     from derivs.prove.algebra import Algebra
