@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from derivs.compiled.accuracy.alarms import doubts
+from derivs.compiled.accuracy.survey import survey_of_tensors
+from derivs.compiled.accuracy.tensor_audit import TensorAudit
 from derivs.compiled.shapes import (
     fixed_sizes,
     given_sizes,
@@ -12,12 +15,14 @@ from derivs.compiled.shapes import (
     require_assumed,
     require_symmetric,
 )
-from derivs.formula.graph import SAMPLES, Node
+from derivs.formula.functions import unfold
+from derivs.formula.graph import SAMPLES, Node, together
 from derivs.lower.routine import Routine, flat
 from derivs.lower.tensors.sources import shape_of, variable
 from derivs.model.model import Model
 from derivs.native.arguments import in_order, real_array
 from derivs.native.arrays.program import Runner, as_floats
+from derivs.native.operations import NATIVE
 from derivs.native.program import Machine
 
 # So many patterns of shapes keep their workspaces.
@@ -36,6 +41,13 @@ class ArrayKernel:
         self._shapes = {
             x: (SAMPLES,) * (x in model.per_sample) + model.shape_of(x) for x in model.variables
         }
+        self._audit, self._outputs = (
+            TensorAudit([*flat(routine.unrounded)]),
+            (*flat(routine.outputs),),
+        )
+        compiled = TensorAudit(unfold(together(self._outputs), NATIVE).args)
+        harm = survey_of_tensors(compiled, self._audit, model.domain)
+        self._doubts = (doubts(compiled.rounding, harm),) if harm else ()
         self._runner = lru_cache(_KEPT)(self._new_runner)
 
     def __call__(self, /, *values: Any, **named: Any) -> Any:
@@ -50,9 +62,11 @@ class ArrayKernel:
         for name, array in arrays.items():
             if self._model.domain.form(name).is_symmetric:
                 require_symmetric(name, array)
-        outputs = list(flat(self._routine.outputs))
-        results = [np.empty(lengths_of(shape_of(node), runner.sizes)) for node in outputs]
-        runner.run({variable(x, self._shapes[x]): array for x, array in arrays.items()}, results)
+        outputs, inputs = self._outputs, {variable(x, self._shapes[x]): arrays[x] for x in arrays}
+        results = [np.empty(lengths_of(shape_of(x), runner.sizes)) for x in outputs + self._doubts]
+        runner.run(inputs, results)
+        if self._doubts and results.pop():
+            results = self._audit.mended(inputs, runner.sizes)
         if not has_samples:
             results = [
                 r[0] if shape_of(o)[:1] == (SAMPLES,) else r
@@ -81,4 +95,4 @@ class ArrayKernel:
     ) -> Runner:
         sizes = fixed_sizes(self._shapes, dict(actual), given_sizes(self._model, dict(numbers)))
         require_assumed(self._model, sizes)
-        return Runner(tuple(flat(self._routine.outputs)), sizes, self._machine)
+        return Runner(self._outputs + self._doubts, sizes, self._machine)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from derivs.compiled.accuracy.tensor_audit import TensorAudit
+from derivs.compiled.accuracy.tensor_regions import Excerpt, TensorLikelihood
 from derivs.compiled.shapes import (
     Sizes,
     fixed_sizes,
@@ -18,21 +20,36 @@ from derivs.compiled.shapes import (
 )
 from derivs.data.tables import Array, Columns
 from derivs.errors import InputError
-from derivs.formula.graph import SAMPLES, Node
+from derivs.formula.graph import ONE, SAMPLES, ZERO, Node, where
 from derivs.lower.routine import Routine, flat
 from derivs.lower.tensors.sizes import sizes_in
-from derivs.lower.tensors.sources import variable
+from derivs.lower.tensors.sources import labelled, stored, variable, view
 from derivs.model.model import Model
 from derivs.native.arguments import real_array
 from derivs.native.arrays.bound_data import BoundData
 from derivs.native.program import Machine
+
+# Machine code counts the entries of theta that are outside the trusted box, which costs least.
+_ENTRIES = Node("size", value="#entries")
+_BOXED = [variable(name, (_ENTRIES,)) for name in ("#theta", "#low", "#high")]
+
+
+def _beyond_box() -> Node:
+    at = labelled("entry", (_ENTRIES,))
+    theta, low, high = (view(x, at) for x in _BOXED)
+    return stored(where((low <= theta) & (theta <= high), 0, 1), at)
 
 
 class ArrayData:
     """A data set, with the sizes that it and a vector of parameters fix."""
 
     def __init__(
-        self, model: Model, columns: Columns, sizes: Mapping[str, int], machine: Machine
+        self,
+        model: Model,
+        columns: Columns,
+        sizes: Mapping[str, int],
+        machine: Machine,
+        is_checked: bool,
     ) -> None:
         self.model, self.shapes = model, {x: model.shape_of(x) for x in model.parameters}
         self._columns = {x: (SAMPLES, *model.shape_of(x)) for x in columns}
@@ -47,6 +64,8 @@ class ArrayData:
                 raise InputError(f"`{name}` is not positive definite", "Correct the data.")
         data = {variable(x, self._columns[x]): column for x, column in columns.items()}
         self.bound = BoundData(data, self.sizes, machine)
+        self.ends = {variable(x, self.shapes[x]): model.parameters[x].bounds for x in self.shapes}
+        self.excerpt = Excerpt(data, self.sizes, [*self.ends]) if is_checked else None
 
     def flattened(self, values: Sequence[Any]) -> tuple[Array, Sizes]:
         """One vector from a value for each parameter."""
@@ -65,38 +84,50 @@ class Evaluation:
     def __init__(self, routine: Routine, data: ArrayData, sizes: Sizes, is_by_row: bool) -> None:
         require_assumed(data.model, sizes)
         _require_fixed(routine, sizes)
-        self._runner = data.bound.runner(tuple(flat(routine.outputs)), sizes)
         self._variables = [variable(name, shape) for name, shape in data.shapes.items()]
         self._shapes = [lengths_of(shape, sizes) for shape in data.shapes.values()]
         self._parts = [
             slice(*ends) for ends in pairwise([0, *accumulate(map(math.prod, self._shapes))])
         ]
         self._count, self._order = sum(map(math.prod, self._shapes)), len(routine.results) - 1
+        beyond = ZERO if not data.excerpt else _beyond_box() if self._count else ONE
+        outputs = (*flat(routine.outputs), beyond)
+        self._runner = data.bound.runner(outputs, sizes | {_ENTRIES: self._count})
+        self._checked: Any = data.excerpt and TensorLikelihood(
+            TensorAudit([*flat(routine.unrounded)]),
+            data.ends,
+            sizes,
+            data.excerpt,
+            data.bound.arrays,
+        )
         self._rows = sizes[SAMPLES] if is_by_row else None
         # Each holds its own vectors, so that a call need only copy in and out.
-        self._idle: list[tuple[Any, Array, Array]] = []
+        self._idle: list[tuple[Any, Array, Array, Any]] = []
 
     def __call__(self, theta: Array) -> Array:
         if self._rows is not None:
-            results = np.empty((self._rows, 1 + self._count))
-            self._runner.run(self._inputs(np.array(theta, float)), self._outputs(results))
-            return results
+            given, results = np.array(theta, float), np.empty((self._rows, 1 + self._count))
+            self._runner.run(self._inputs(given), [*self._outputs(results), beyond := np.empty(())])
+            return self._checked(given, results) if beyond else results
         try:
             own = self._idle.pop()
         except IndexError:
-            given = np.empty(self._count)
+            given, count = np.empty(self._count), np.empty(1)
             results = np.empty(sum(self._count**k for k in range(self._order + 1)))
-            own = self._runner.fixed(self._inputs(given), self._outputs(results)), given, results
-        run, given, results = own
+            run = self._runner.fixed(self._inputs(given), [*self._outputs(results), count[0, ...]])
+            own = run, given, results, count.data
+        run, given, results, beyond = own
         given[:] = theta
         run()
-        results = results.copy()
+        results = self._checked(given, results.copy()) if beyond[0] else results.copy()
         self._idle.append(own)
         return results
 
     def _inputs(self, theta: Array) -> dict[Node, Array]:
         each = zip(self._variables, self._parts, self._shapes, strict=True)
-        return {x: theta[part].reshape(shape) for x, part, shape in each}
+        inputs = {x: theta[part].reshape(shape) for x, part, shape in each}
+        box = self._checked.region.box if self._checked else ()
+        return inputs | dict(zip(_BOXED, (theta, *box), strict=False))
 
     def _outputs(self, results: Array) -> list[Array]:
         """Views of the results: the value, each part of the gradient, each block of the Hessian."""

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from derivs.compiled.accuracy.alarms import Mending, flagged, survey
+from derivs.compiled.accuracy.alarms import Mending, flagged
 from derivs.compiled.accuracy.audit import Audit
+from derivs.compiled.accuracy.survey import survey
 from derivs.compiled.array_kernels import ArrayKernel
 from derivs.emit.python import identifiers, module_name
 from derivs.errors import InputError, at, did_you_mean
@@ -65,14 +66,29 @@ def kernel(
         found = pieces(model).routine(formula)
     if isinstance(found, Routine):
         return ArrayKernel(found, model, Machine(cpu, threads))
-    audit = found.audit
-    if not (harm := survey(audit, model.domain.intervals)):
-        return ModelKernel(found, model, cpu, threads)
     thorough = partial(_thorough_formulas, model, formula)
-    if contains(together(audit.outputs), *SUMS):
-        return ModelKernel(thorough(), model, cpu, threads)
-    checked = ModelKernel(replace(found, outputs=flagged(audit, harm)), model, cpu, threads)
-    return Mending(checked, audit, thorough, isinstance(found.outputs, Node))
+    if contains(together(flat(found.outputs)), *SUMS) and survey(
+        found.audit, model.domain.intervals
+    ):
+        # One sample in doubt takes all through the audit, so that must be rare.
+        found = thorough()
+    return checked(
+        found, model, partial(ModelKernel, model=model, cpu=cpu, threads=threads), thorough
+    )
+
+
+def checked(
+    graphs: Graphs,
+    model: Model,
+    compile_: Callable[[Graphs], Kernel],
+    thorough: Callable[[], Graphs] | None = None,
+) -> Any:
+    """The kernel, with a running error bound if the graphs lose digits anywhere in the domain."""
+    audit = graphs.audit
+    if not (harm := survey(audit, model.domain.intervals)):
+        return compile_(graphs)
+    alarmed = compile_(replace(graphs, outputs=flagged(audit, harm)))
+    return Mending(alarmed, audit, thorough, isinstance(graphs.outputs, Node))
 
 
 def _thorough_formulas(model: Model, formula: Any) -> Graphs:
@@ -253,7 +269,8 @@ def _ready(routine: Routine) -> Graphs | Routine:
 
 
 def _for_machine(routine: Routine) -> Routine:
-    return replace(routine, outputs=jointly(lambda root: tidied(spelt_out(root)), routine.outputs))
+    outputs = jointly(lambda root: tidied(spelt_out(root)), routine.outputs)
+    return replace(routine, outputs=outputs, unrounded=routine.outputs)
 
 
 def _direct(routine: Routine) -> Graphs:

@@ -11,7 +11,7 @@ import numpy as np
 from derivs.compiled.accuracy.regions import audited
 from derivs.compiled.array_likelihoods import ArrayData, Evaluation
 from derivs.compiled.inversion import Inverter
-from derivs.compiled.kernels import Graphs, pieces
+from derivs.compiled.kernels import Graphs, checked, pieces
 from derivs.compiled.shapes import Sizes, given_sizes
 from derivs.data.samples import read_data
 from derivs.data.tables import Array, Columns
@@ -19,6 +19,7 @@ from derivs.errors import InputError, at
 from derivs.formula.graph import (
     UNDEFINED,
     ZERO,
+    Node,
     all_of,
     build,
     contains,
@@ -72,12 +73,25 @@ def likelihood(
     rows = len(next(iter(columns.values())))
     scale = rows if reduction == "sum" else 1
     if has_array_likelihood(model):
-        return _OfArrays(model, rows, scale, ArrayData(model, columns, sizes or {}, machine))
+        return _OfArrays(
+            model, rows, scale, ArrayData(model, columns, sizes or {}, machine, is_checked=True)
+        )
     given_sizes(model, sizes or {})
     if sum(column.nbytes for column in columns.values()) <= MEMORY:
         # Kernels are bound when first needed, by when the caller may have reused its arrays.
         columns = {name: column.copy() for name, column in columns.items()}
     return _OfScalars(model, rows, scale, columns, (cpu, threads))
+
+
+def unchecked_sum(
+    model: Model, columns: Columns, sizes: Mapping[str, int], threads: int | None
+) -> "Likelihood":
+    """For a search among arrays, which passes wild points and checks only where it ends."""
+    with at(model.place):
+        _refuse_unknowns(model)
+    data = ArrayData(model, columns, sizes, Machine(None, threads), is_checked=False)
+    rows = len(next(iter(columns.values())))
+    return _OfArrays(model, rows, rows, data)
 
 
 class Likelihood(ABC):
@@ -205,8 +219,8 @@ class _OfScalars(Likelihood):
         model, columns = self.model, self._columns
         if order == _BY_ROW:
             self._orders[order] = _ByRow(model, columns, self._options)
-        elif order == 2 and (factors := pieces(model).hessian_factors):
-            self._orders[order] = _ByMatrices(self._compiled(1), factors, columns, self._options)
+        elif order == 2 and pieces(model).hessian_factors:
+            self._orders[order] = _ByMatrices(model, self._compiled(1), columns, self._options)
         else:
             which = LIKELIHOODS[order if self.parameters else 0]
             self._orders[order] = _of_all_samples(model, which, columns, self._options)
@@ -217,7 +231,7 @@ def _of_all_samples(
     model: Model, which: str, columns: Columns, options: Any, thorough: bool = False
 ) -> Callable[[Any], Array]:
     graphs = (pieces(model, thorough=True) if thorough else pieces(model)).own(which)
-    compiled = Kernel(list(flat(graphs.outputs)), graphs.arguments, *options)
+    compiled = _compiled(options, graphs)
     if model.sources and not model.inverse:
         return partial(_after_inverting, model, columns, compiled)
     terms = model.densities.values() if model.sources else [model.calculus.sample_loglik]
@@ -226,6 +240,10 @@ def _of_all_samples(
     ends = [interval.bounds for interval in model.parameters.values()]
     better = None if thorough else partial(_of_all_samples, model, which, columns, options, True)
     return audited(compiled.bind(columns), graphs.audit, columns, ends, better)
+
+
+def _compiled(options: Any, graphs: Graphs) -> Kernel:
+    return Kernel(list(flat(graphs.outputs)), graphs.arguments, *options)
 
 
 def _values(results: Array) -> Any:
@@ -240,15 +258,22 @@ class _ByRow:
     """Each sample's value and gradient, in the rows of a matrix."""
 
     def __init__(self, model: Model, columns: Columns, options: Any) -> None:
-        own, self.model, self.columns = pieces(model, thorough=True), model, columns
-        support = [
-            *model.domain.ends([*model.parameters, *model.sources]),
-            *model.domain.assumptions,
-        ]
-        exists = all_of([build("is_finite", own.loglik), *support])
-        outputs = [where(exists, own.loglik, MINUS_INFINITY)]
-        outputs += [where(exists, slope, UNDEFINED) for slope in own.gradient]
-        self.kernel = Kernel(outputs, [*model.sources, *columns, *model.parameters], *options)
+        self.model, self.columns = model, columns
+        own = pieces(model, thorough=True).own(_ROUTINES[_BY_ROW])
+        support = all_of(
+            [*model.domain.ends([*model.parameters, *model.sources]), *model.domain.assumptions]
+        )
+
+        def supported(outputs: Any) -> tuple[Node, ...]:
+            value, slopes = outputs
+            exists = build("is_finite", value) & support
+            return where(exists, value, MINUS_INFINITY), *(
+                where(exists, x, UNDEFINED) for x in slopes
+            )
+
+        arguments = (*model.sources, *columns, *model.parameters)
+        graphs = Graphs(arguments, supported(own.outputs), supported(own.unrounded))
+        self.kernel = checked(graphs, model, partial(_compiled, options))
 
     def __call__(self, theta: Any) -> Array:
         vector = parameter_vector(tuple(self.model.parameters), theta)
@@ -269,8 +294,9 @@ class _ByMatrices:
     """The Hessian of a large regression as the mean of DᵀWD, where compiling each entry is slow."""
 
     def __init__(
-        self, first_order: Callable[[Any], Array], factors: Graphs, columns: Columns, options: Any
+        self, model: Model, first_order: Callable[[Any], Array], columns: Columns, options: Any
     ) -> None:
+        factors: Any = pieces(model).hessian_factors
         weights, design = factors.outputs
         self.first_order, self.columns = first_order, columns
         self.parameters = [name for name in factors.arguments if name not in columns]
@@ -278,7 +304,8 @@ class _ByMatrices:
             (k, m) for k, row in enumerate(weights) for m, w in enumerate(row) if w is not ZERO
         ]
         self.moving = [[j for j, slope in enumerate(row) if slope is not ZERO] for row in design]
-        self.weights = Kernel([weights[k][m] for k, m in self.pairs], factors.arguments, *options)
+        own = (tuple(w[k][m] for k, m in self.pairs) for w in (weights, factors.unrounded[0]))
+        self.weights = checked(Graphs(factors.arguments, *own), model, partial(_compiled, options))
         self.design = [
             Kernel([row[j] for j in moving], list(columns), *options)
             for row, moving in zip(design, self.moving, strict=True)

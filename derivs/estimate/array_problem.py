@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from derivs.compiled.kernels import kernel
-from derivs.compiled.likelihoods import Likelihood, likelihood
+from derivs.compiled.likelihoods import Likelihood, likelihood, unchecked_sum
 from derivs.data.tables import Array, Columns
 from derivs.estimate.problem import Local, Problem, finite
 from derivs.estimate.programs import FEW_PARAMETERS, Programs
@@ -22,14 +22,22 @@ from derivs.formula.domain import Interval
 from derivs.formula.graph import ZERO, Node, symbol
 from derivs.model.model import Model
 
+# Differences are taken over this share of a standard error, and may miss by so many nats.
+_STEP, _GAP = 1e-3, 1e-7
+
 
 class ArrayPrograms(Programs):
     """Its `model` has only the free entries, and no formula to draw conclusions from."""
 
     def __init__(
-        self, whole: Model, free: Mapping[str, Interval], threads: int | None, prior: Node
+        self,
+        whole: Model,
+        free: Mapping[str, Interval],
+        threads: int | None,
+        prior: Node,
+        is_thorough: bool = False,
     ) -> None:
-        super().__init__(restated(ZERO, {}, free), threads, prior)
+        super().__init__(restated(ZERO, {}, free), threads, prior, is_thorough)
         self.whole, self.has_kinks = whole, has_kinks(whole)
         self.concave_if = None
 
@@ -90,8 +98,25 @@ class ArrayProblem(Problem):
         yield selection.T @ np.hstack([np.reshape(s, (len(s), -1)) for s in slopes]).T
 
     def rounding_error(self, theta: Array) -> float:
-        """Array kernels have the thorough rewrites already, and no audit."""
-        return 0.0
+        """Derivatives that agree with differences keep their digits. Others meet the checks."""
+        rough = None if self.programs.is_thorough else self._second_order(theta)
+        if rough is None:
+            return 0.0
+        scales = 1 / np.sqrt(np.where(bends := abs(rough.hessian.diagonal()), bends, 1))
+        step = _STEP * scales * np.cos(np.arange(len(theta)))
+        (up, rising), (down, falling) = map(self._first_order, (theta + step, theta - step))
+        misses = scales * (rising - falling - 2 * rough.hessian @ step)
+        if abs(np.append(misses, up - down - 2 * rough.gradient @ step)).max() < _GAP:
+            return 0.0
+        true = self.thorough()._second_order(theta) or rough
+        error = abs(true.value - rough.value) + scales @ abs(true.gradient - rough.gradient)
+        error += scales @ abs(true.hessian - rough.hessian) @ scales
+        return float(error) if error > _GAP else 0.0
+
+    def thorough(self) -> "ArrayProblem":
+        old = self.programs
+        programs = ArrayPrograms(old.whole, old.model.parameters, old.threads, old.prior, True)
+        return ArrayProblem(programs, self.arrays, self.stage, self.embedding)
 
     def _first_order(self, theta: Array) -> tuple[float, Array]:
         value, gradient = self._likelihood(self._flat(theta))
@@ -115,4 +140,6 @@ class ArrayProblem(Problem):
     @cached_property
     def _likelihood(self) -> Likelihood:
         whole, sizes, threads = self.programs.whole, self.embedding.sizes, self.programs.threads
+        if not self.programs.is_thorough:
+            return unchecked_sum(whole, self.arrays, sizes, threads)
         return likelihood(whole, self.arrays, reduction="sum", sizes=sizes, threads=threads)

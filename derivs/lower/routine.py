@@ -38,6 +38,8 @@ class Routine:
     # Only in a routine of tensors: each variable's shape. Any other argument is a size.
     shapes: Mapping[str, Shape] | None = None
     labels: Mapping[Node, Label] = field(default_factory=dict)
+    # Once the outputs are readied for machine code, what they were before.
+    unrounded: Nested = ()
 
     def variable(self, name: str) -> Node:
         return symbol(name, SAMPLE) if name in self.per_sample else symbol(name)

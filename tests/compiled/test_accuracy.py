@@ -76,8 +76,8 @@ def test_likelihood_mends_one_hard_sample_among_many():
 
 
 def test_a_walk_among_ordinary_parameters_needs_few_audits_and_no_exact_values(monkeypatch):
-    rng, audits, trust = np.random.default_rng(0), [], regions._Outside._trust
-    monkeypatch.setattr(regions._Outside, "_trust", lambda *a: audits.append(a) or trust(*a))
+    rng, audits, trust = np.random.default_rng(0), [], regions.Region._moves_to
+    monkeypatch.setattr(regions.Region, "_moves_to", lambda *a: audits.append(a) or trust(*a))
     monkeypatch.delattr(audit.Audit, "mend")
     model = derivs.Model(
         data={"y": "real"},

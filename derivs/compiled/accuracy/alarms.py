@@ -4,46 +4,83 @@ A survey of the domain finds the operations that lose more than the inputs' own 
 Only those get a running error bound in machine code, so a formula that has none pays nothing.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from derivs.compiled.accuracy.audit import NEGLIGIBLE, TOLERANCE, Audit, is_doubtful, sizes
-from derivs.compiled.accuracy.draws import hard_points, ordinary_points
-from derivs.compiled.accuracy.rounding import EPSILON, SMALLEST, Rounded
+from derivs.compiled.accuracy.rounding import EPSILON, SMALLEST
+from derivs.compiled.accuracy.survey import Harm
+from derivs.compiled.accuracy.tensor_audit import TensorAudit
+from derivs.compiled.accuracy.tensor_rounding import TensorRounding
 from derivs.data.tables import Array
-from derivs.formula.domain import Interval
-from derivs.formula.functions import absolute, log
-from derivs.formula.graph import ONE, UNDEFINED, ZERO, Node, add_all, all_of, build, number, where
-from derivs.formula.operations import CONDITIONS
+from derivs.formula.functions import absolute, equal, log
+from derivs.formula.graph import (
+    ONE,
+    SAMPLES,
+    TRUE,
+    UNDEFINED,
+    ZERO,
+    Node,
+    add_all,
+    build,
+    contains,
+    number,
+    postorder,
+    together,
+    where,
+    with_args,
+)
+from derivs.formula.operations import CONDITIONS, SUMS
 from derivs.lower.finishing import spelt_out
+from derivs.lower.tensors.sources import axes_of, parts, stored, variable, view
 from derivs.model.calculus.differentiation import slope
 from derivs.native.arguments import flatten
 from derivs.native.kernel import Kernel
 
-_POINTS = 1024
-# The survey moves the inputs by this share, to see what their rounding explains.
-_NUDGE = 2.0**-40
-# An error is explained if it is within this multiple of that.
-_EXPLAINED = 256
 # An operation loses digits if it multiplies the relative error by this much.
 _AMPLIFIES = 64
-# Of the points with no finite bound, so many are held against exact values.
-_CONFIRMED = 8
+# Their errors are not followed. What goes into them must be sure instead.
+_OPAQUE = ("factored", "of_matrix", "loop", "member")
 
 
-def flagged(audit: Audit, harm: Mapping[Node, Rounded]) -> tuple[Node, ...]:
-    """The outputs, with NaN for the first where any is in doubt; then the count of such samples."""
+def flagged(audit: Audit, harm: Harm) -> tuple[Node, ...]:
+    """The outputs, and then a count that is 0 if none is in doubt.
+
+    Without sums, the first output is NaN for each sample in doubt.
+    """
     errors = _errors(audit.rounding.order, harm)
-    limit, least = number(int(TOLERANCE / EPSILON) // 4), number(1) / int(EPSILON / NEGLIGIBLE)
-    is_sure = all_of(
-        build("is_finite", x) & (errors[x] <= limit * absolute(x) + least)
-        for x in dict.fromkeys(audit.rounding.outputs)
-    )
+    tests: dict[bool, Node] = {}
+    for x in dict.fromkeys(audit.rounding.outputs):
+        kind = contains(x, *SUMS)
+        tests[kind] = tests.get(kind, TRUE) & build("is_finite", x) & _is_sure(x, errors[x])
     first, *others = audit.outputs
-    return where(is_sure, first, UNDEFINED), *others, build("sum", where(is_sure, 0, 1))
+    count = add_all(build("sum", where(test, 0, 1)) for test in tests.values())
+    return first if True in tests else where(tests[False], first, UNDEFINED), *others, count
+
+
+def doubts(rounding: TensorRounding, harm: Harm) -> Node:
+    """For tensors, the number of entries in doubt."""
+    errors, counts = _errors(rounding.order, harm), []
+    users = (n for n in postorder(*rounding.outputs) if n.op in _OPAQUE or rounding.in_step(n))
+    for x in dict.fromkeys([*rounding.outputs, *(arg for node in users for arg in node.args)]):
+        if (error := errors.get(x, ZERO)) is not ZERO:
+            axes = parts(x).axes
+            if parts(x).summed:
+                x, error = view(x, axes), view(error, axes)
+            x, error = parts(x).body, parts(error).body
+            # An entry that does not exist is NaN, with no error.
+            fails = where(_is_sure(x, error) | equal(error, 0), 0, 1)
+            counts.append(stored(fails, axes_of(fails)))
+    return add_all(counts)
+
+
+def _is_sure(x: Node, error: Node) -> Node:
+    limit, least = number(int(TOLERANCE / EPSILON) // 4), number(1) / int(EPSILON / NEGLIGIBLE)
+    return error <= limit * absolute(x) + least
 
 
 class Mending:
@@ -53,23 +90,36 @@ class Mending:
     """
 
     def __init__(
-        self, kernel: Kernel, audit: Audit, thorough: Callable[[], Any], is_bare: bool
+        self, kernel: Kernel, audit: Audit, thorough: Callable[[], Any] | None, is_bare: bool
     ) -> None:
         self.names, self._kernel, self._is_bare = kernel.names, kernel, is_bare
         self._audit, self._thorough = audit, thorough
+        self._has_sums = contains(together(audit.outputs), *SUMS)
 
     @cached_property
     def _second_audit(self) -> Audit:
-        return self._thorough().audit
+        return self._thorough().audit if self._thorough else self._audit
 
     def __call__(self, /, *values: Any, **named: Any) -> Any:
         results = self._kernel(*values, **named)
         if results[-1]:
-            results = self._mended(dict(zip(self.names, values, strict=False)) | named, results)
+            mend = self._with_sums if self._has_sums else self._mended
+            results = mend(dict(zip(self.names, values, strict=False)) | named, results)
         return results[0] if self._is_bare else results[:-1]
 
     def __repr__(self) -> str:
         return repr(self._kernel)
+
+    def _with_sums(self, named: dict[str, Any], results: Sequence[Any]) -> tuple[Any, ...]:
+        values, shape = flatten([*named], [*named.values()])
+        given = {
+            variable(x, (SAMPLES,) * np.ndim(v)): v for x, v in zip(named, values, strict=True)
+        }
+        columns = [name for name, x in zip(named, values, strict=True) if np.ndim(x)]
+        audit = TensorAudit.of_scalars(self._audit.unrounded, columns)
+        found = audit.mended(given, {SAMPLES: math.prod(shape)})
+        pairs = zip(results, found, strict=False)
+        return *(np.resize(x, shape) if np.ndim(old) else x.item() for old, x in pairs), results[-1]
 
     def _mended(self, named: dict[str, Any], results: Sequence[Any]) -> tuple[Any, ...]:
         *arrays, count = results
@@ -93,41 +143,7 @@ class Mending:
         return *arrays, count
 
 
-def survey(audit: Audit, intervals: Mapping[str, Interval]) -> dict[Node, Rounded]:
-    """Every node at the hard points where some output has an unexplained error, if any."""
-    if not audit.names:
-        return {}
-    rng, ends = np.random.default_rng(0), [intervals.get(x, Interval()).bounds for x in audit.names]
-    points = hard_points(ordinary_points(ends, _POINTS, rng), ends, rng)
-    results = audit.rounding.of_each_node(dict(zip(audit.names, points, strict=True)))
-    everywhere = np.ones(_POINTS, bool)
-    outputs = [_at(results[node], everywhere) for node in audit.rounding.outputs]
-    values, errors = np.array(outputs).swapaxes(0, 1)
-    doubtful = is_doubtful(values, errors)
-    if not (suspects := doubtful.any(axis=0)).any():
-        return {}
-    points, values, errors, doubtful = (x[:, suspects] for x in (points, values, errors, doubtful))
-    nudged = points[:, None] * (1 + _NUDGE * rng.normal(size=(len(ends), 3, points.shape[1])))
-    with np.errstate(all="ignore"):
-        moved = audit.bounds(dict(zip(audit.names, nudged, strict=True)))[0] - values[:, None]
-        explained = _EXPLAINED * EPSILON / _NUDGE * abs(moved).max(axis=1)
-    doubtful &= ~(errors <= explained)
-    harmed = (doubtful & (errors < np.inf)).any(axis=0)
-    unbounded = np.flatnonzero(doubtful.any(axis=0) & ~harmed)
-    # A result may well overflow, or be infinite, in truth.
-    exact = values.copy()
-    audit.mend(dict(zip(audit.names, points, strict=True)), exact, errors, unbounded[:_CONFIRMED])
-    is_right = np.isclose(values, exact, TOLERANCE, NEGLIGIBLE, equal_nan=True)
-    harmed[unbounded] = np.any(~is_right & np.isfinite(exact))
-    suspects[suspects] = harmed
-    return {node: _at(result, suspects) for node, result in results.items() if harmed.any()}
-
-
-def _at(result: Rounded, chosen: Array) -> Rounded:
-    return Rounded(*(x[chosen] if np.ndim(x) else np.full(chosen.sum(), x) for x in result))
-
-
-def _errors(order: Sequence[Node], seen: Mapping[Node, Rounded]) -> dict[Node, Node]:
+def _errors(order: Sequence[Node], seen: Harm) -> dict[Node, Node]:
     """A formula for each node's error, in roundings, from the operations that lost digits."""
     errors: dict[Node, Node] = {}
     with np.errstate(all="ignore"):
@@ -136,15 +152,15 @@ def _errors(order: Sequence[Node], seen: Mapping[Node, Rounded]) -> dict[Node, N
         if node.op == "where":
             then, otherwise = (errors[arg] for arg in node.args[1:])
             errors[node] = then if then is otherwise else where(node.args[0], then, otherwise)
-        elif node.op in CONDITIONS or not node.args:
+        elif node.op in (*CONDITIONS, *_OPAQUE, "delta") or not node.args:
             errors[node] = ZERO
         else:
             before = np.fmax.reduce([relative[arg] for arg in node.args], initial=EPSILON)
-            loses = np.any(relative[node] > _AMPLIFIES * before)
+            loses = node.op != "view" and np.any(relative[node] > _AMPLIFIES * before)
             own = [absolute(a) if loses and np.any(seen[a].error) else ZERO for a in node.args]
             inner = [errors[arg] + size for arg, size in zip(node.args, own, strict=True)]
             errors[node] = _passed_on(node, inner)
-            if loses and node.op not in ("add", "sub"):
+            if loses and node.op not in ("add", "sub", "tensor"):
                 errors[node] += _out_of_range(node, seen[node].value)
     return errors
 
@@ -158,6 +174,14 @@ def _out_of_range(node: Node, seen: Array) -> Node:
 
 
 def _passed_on(node: Node, errors: Sequence[Node]) -> Node:
+    if all(error is ZERO for error in errors) or parts(node).kind == "max":
+        return ZERO
+    if node.op == "tensor" and errors[1:]:
+        (a, b), (of_a, of_b) = node.args, errors
+        shares = (absolute(x) * error for x, error in ((b, of_a), (a, of_b)) if error is not ZERO)
+        return with_args(node, [add_all(shares)])
+    if node.op in ("tensor", "view", *SUMS):
+        return with_args(node, errors)
     if node.op in ("add", "sub", "neg", "abs", "max", "min"):
         return add_all(errors)
     return add_all(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from derivs.compiled.accuracy.exact import Exact
-from derivs.compiled.accuracy.rounding import Rounding
+from derivs.compiled.accuracy.rounding import Rounded, Rounding
 from derivs.data.tables import Array
 from derivs.formula.balls import Missing
 from derivs.formula.graph import Node, names
@@ -45,25 +45,32 @@ class Audit:
             results[0, i], results[1, i] = rounded
         return results[0], results[1]
 
-    def mend(self, given: Mapping[str, Any], values: Array, errors: Array, samples: Any) -> None:
-        """Put the exact results of these samples into their columns, whose errors become 0.
+    def of_each_node(self, given: Mapping[str, Any]) -> dict[Node, Rounded]:
+        points = next(iter(given.values()))
+        found = self.rounding.of_each_node(given).items()
+        return {node: Rounded(*np.broadcast_arrays(*own, points)[:2]) for node, own in found}
 
-        A result stays where the formula is undefined, as at a limit. Where balls cannot tell, it
-        stays if six digits are certain or it has overflowed, and is NaN otherwise.
-        """
+    def mend(self, given: Mapping[str, Any], values: Array, errors: Array, samples: Any) -> None:
+        """Put the exact results of these samples into their columns, whose errors become 0."""
         done: dict[tuple[float, ...], list[float | Missing]] = {}
         columns = [np.broadcast_to(given[name], values.shape[1:]) for name in self.names]
         for i in samples:
             if (sample := tuple(float(column[i]) for column in columns)) not in done:
                 done[sample] = self._exact(dict(zip(self.names, sample, strict=True)))
             for k, exact in enumerate(done[sample]):
-                if not isinstance(exact, Missing):
-                    values[k, i] = exact
-                elif exact is Missing.UNKNOWN and errors[k, i] > _ROUGH * (
-                    _ROUGH + abs(values[k, i])
-                ):
-                    values[k, i] = np.nan
+                values[k, i] = settled(values[k, i], errors[k, i], exact)
             errors[:, i] = 0
+
+
+def settled(value: float, error: float, exact: float | Missing) -> float:
+    """The exact result. The value stays where the formula is undefined, as at a limit.
+
+    Where balls cannot tell, it stays if six digits are certain or it has overflowed.
+    """
+    if not isinstance(exact, Missing):
+        return exact
+    is_lost = exact is Missing.UNKNOWN and error > _ROUGH * (_ROUGH + abs(value))
+    return np.nan if is_lost else value
 
 
 def is_doubtful(values: Array, errors: Array) -> Any:

@@ -7,6 +7,7 @@ those with the largest errors are computed exactly.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -28,8 +29,69 @@ _SPREAD = 8
 _REACHES = (4.0, 1.0, 2.0**-3, 2.0**-10)
 # A parameter that may be 0 is taken to have at least this size, in the first of those boxes.
 _LEAST_SIZE = 0.25
-_POINTS = 24
+POINTS = 24
 _BLOCK = 2**14  # rows
+
+
+class Region:
+    """`passes` takes a theta in each column, and tells which keep their digits."""
+
+    def __init__(
+        self, ends: Sequence[Ends], passes: Callable[[Array], Any], points: int = POINTS
+    ) -> None:
+        self._low, self._high = np.array(ends).reshape(-1, 2).T
+        self._passes, self._points = passes, points
+        # The lowest and the highest trusted theta. Machine code reads them.
+        self.box = np.repeat([[np.inf], [-np.inf]], len(ends), axis=1)
+
+    def trusts(self, theta: Array) -> bool:
+        """Outside the domain, machine code is right to give no likelihood."""
+        is_allowed = np.all((self._low <= theta) & (theta <= self._high) & np.isfinite(theta))
+        if not is_allowed or np.all((self.box[0] <= theta) & (theta <= self.box[1])):
+            return True
+        with np.errstate(all="ignore"):
+            return self._moves_to(theta)
+
+    def _moves_to(self, theta: Array) -> bool:
+        """Move the box to the widest around theta that passes, if any does."""
+        rng, shape = np.random.default_rng(0), (len(theta), self._points)
+        for box in self._boxes(theta):
+            points = box[0][:, None] + np.diff(box, axis=0).T * rng.random(shape)
+            corners = np.where(rng.random(shape) < 0.5, *box[:, :, None])
+            points = hard_points(np.where(np.arange(shape[1]) % 2, points, corners), box.T, rng)
+            points[:, 0] = theta
+            passes = self._passes(points)
+            if not passes[0]:
+                return False
+            if passes.all():
+                self.box[:] = box
+                return True
+        self.box[:] = theta
+        return True
+
+    def _boxes(self, theta: Array) -> Iterator[Array]:
+        """From the widest down, each first with the old one. They keep off the domain's ends."""
+        below, above = theta - self._low, self._high - theta
+        for reach in _REACHES:
+            size = np.maximum(abs(theta), _LEAST_SIZE * (reach / _REACHES[0]) ** 2)
+            step, share = reach * size, reach / (1 + reach)
+            step = np.minimum(step, reach * np.minimum(below, above))
+            low, high = (
+                theta - np.minimum(step, share * below),
+                theta + np.minimum(step, share * above),
+            )
+            if np.all(self.box[0] <= self.box[1]):
+                yield np.array([np.minimum(self.box[0], low), np.maximum(self.box[1], high)])
+            yield np.array([low, high])
+
+
+def no_change(points: Array, order: int) -> Array:
+    """The errors that count as none: for the value and each derivative, at each point."""
+    scales = 1 / np.maximum(abs(points), 1)
+    each = [np.ones((1, points.shape[1])), scales][: order + 1]
+    if order == 2:
+        each.append((scales[:, None] * scales).reshape(-1, points.shape[1]))
+    return _NO_CHANGE * np.vstack(each) + NEGLIGIBLE
 
 
 def audited(
@@ -40,91 +102,59 @@ def audited(
     thorough: Callable[[], Function] | None,
 ) -> Function:
     """From theta to the mean's value and derivatives, as `bound` gives them where it can."""
-    run, box = bound.within(outside := _Outside(bound, audit, columns, ends))
-    outside.box, outside.thorough = box, thorough and cache(thorough)
+    rows = RowByRow(audit, bound.parameters, columns)
+    region = Region(ends, rows.passes)
+    run, region.box = bound.within(_Outside(bound, region, rows, thorough and cache(thorough)))
     return run
 
 
+@dataclass
 class _Outside:
-    # The lowest and the highest trusted theta. Machine code reads them.
-    box: Array
+    bound: Any
+    region: Region
+    rows: "RowByRow"
     thorough: Callable[[], Function] | None
     # Once that has found a likelihood, it takes every call that comes here.
-    _successor: Function | None = None
-
-    def __init__(self, bound: Any, audit: Audit, columns: Columns, ends: Sequence[Ends]) -> None:
-        self._bound, self._audit, self._columns = bound, audit, columns
-        self._low, self._high = np.array(ends).reshape(-1, 2).T
-        rows = _probes(columns)
-        self._probes = {name: column[rows].astype(float) for name, column in columns.items()}
-        self._rows = len(next(iter(columns.values())))
+    successor: Function | None = None
 
     def __call__(self, theta: Any) -> Array:
-        if self._successor:
-            return self._successor(theta)
-        vector = parameter_vector(self._bound.parameters, theta)
-        is_allowed = np.all((self._low <= vector) & (vector <= self._high) & np.isfinite(vector))
-        if not is_allowed or np.all((self.box[0] <= vector) & (vector <= self.box[1])):
-            return self._bound(vector)
-        with np.errstate(all="ignore"):
-            if self._trust(vector):
-                return self._bound(vector)
-            if self.thorough is None:
-                return self._mended(vector)
+        if self.successor:
+            return self.successor(theta)
+        vector = parameter_vector(self.bound.parameters, theta)
+        if self.region.trusts(vector):
+            return self.bound(vector)
+        if self.thorough is None:
+            with np.errstate(all="ignore"):
+                return self.rows.mended(vector)
         results = self.thorough()(vector)
         if np.isfinite(results[0]):
-            self._successor = self.thorough()
+            self.successor = self.thorough()
         return results
 
-    def _trust(self, theta: Array) -> bool:
-        """Move the box to the widest around theta that passes, if any does."""
-        rng = np.random.default_rng(0)
-        for box in self._boxes(theta):
-            points = box[0][:, None] + np.diff(box, axis=0).T * rng.random((len(theta), _POINTS))
-            corners = np.where(rng.random(points.shape) < 0.5, *box[:, :, None])
-            points = hard_points(np.where(np.arange(_POINTS) % 2, points, corners), box.T, rng)
-            points[:, 0] = theta
-            given = dict(zip(self._bound.parameters, points[:, :, None], strict=True))
-            values, errors = self._audit.bounds(self._probes | given)
-            allowed = TOLERANCE * sizes(values).mean(axis=2) + self._no_change(points)
-            passes = np.all(errors.mean(axis=2) <= allowed, axis=0)
-            if not passes[0]:
-                return False
-            if passes.all():
-                self.box[:] = box
-                return True
-        self.box[:] = theta
-        return True
 
-    def _boxes(self, theta: Array) -> list[Array]:
-        """From the widest down. A box keeps off the ends of the domain."""
-        below, above = theta - self._low, self._high - theta
-        boxes = []
-        for reach in _REACHES:
-            size = np.maximum(abs(theta), _LEAST_SIZE * (reach / _REACHES[0]) ** 2)
-            step, share = reach * size, reach / (1 + reach)
-            step = np.minimum(step, reach * np.minimum(below, above))
-            down, up = np.minimum(step, share * below), np.minimum(step, share * above)
-            boxes.append(np.array([theta - down, theta + up]))
-        if np.all(self.box[0] <= self.box[1]):
-            low, high = np.minimum(self.box[0], boxes[0][0]), np.maximum(self.box[1], boxes[0][1])
-            boxes.insert(0, np.array([low, high]))
-        return boxes
+class RowByRow:
+    """Audits a likelihood of scalars, in which each sample stands alone."""
 
-    def _no_change(self, points: Array) -> Array:
-        """For each output, at each point."""
-        scales = 1 / np.maximum(abs(points), 1)
-        second = (scales[:, None] * scales).reshape(-1, points.shape[1])
-        each = np.vstack([np.ones(points.shape[1]), scales, second])
-        return _NO_CHANGE * each[: len(self._audit.outputs)] + NEGLIGIBLE
+    def __init__(self, audit: Audit, parameters: Sequence[str], columns: Columns) -> None:
+        self._audit, self._parameters, self._columns = audit, parameters, columns
+        rows = probes([*columns.values()])
+        self._probes = {name: column[rows].astype(float) for name, column in columns.items()}
+        self._rows = len(next(iter(columns.values())))
+        self._order = (len(audit.outputs) > 1) + (len(audit.outputs) > 1 + len(parameters))
 
-    def _mended(self, theta: Array) -> Array:
-        parameters = dict(zip(self._bound.parameters, theta, strict=True))
-        totals, no_change = [], self._no_change(theta[:, None])
+    def passes(self, points: Array) -> Any:
+        given = dict(zip(self._parameters, points[:, :, None], strict=True))
+        values, errors = self._audit.bounds(self._probes | given)
+        allowed = TOLERANCE * sizes(values).mean(axis=2) + no_change(points, self._order)
+        return np.all(errors.mean(axis=2) <= allowed, axis=0)
+
+    def mended(self, theta: Array) -> Array:
+        parameters = dict(zip(self._parameters, theta, strict=True))
+        totals, floors = [], no_change(theta[:, None], self._order)
         for start in range(0, self._rows, _BLOCK):
             block = {x: c[start : start + _BLOCK].astype(float) for x, c in self._columns.items()}
             values, errors = self._audit.bounds(block | parameters)
-            for samples in _worst(values, errors, no_change):
+            for samples in _worst(values, errors, floors):
                 self._audit.mend(block | parameters, values, errors, samples)
                 if np.any(~np.isfinite(values[0]) & (errors[0] == 0)):
                     break
@@ -135,14 +165,14 @@ class _Outside:
         return np.sum(totals, axis=0)
 
 
-def _worst(values: Array, errors: Array, no_change: Array) -> Iterator[Array]:
+def _worst(values: Array, errors: Array, floors: Array) -> Iterator[Array]:
     """The samples to mend, worst first, until the errors that are left pass."""
     batch = 1
     yield np.array([], int)
     while errors.any():
         # A value with no digit right must not widen the tolerance.
         known = (np.maximum(sizes(values) - errors, 0) / values.shape[1]).sum(axis=1, keepdims=True)
-        shares = errors / (TOLERANCE * known + no_change)
+        shares = errors / (TOLERANCE * known + floors)
         if np.all(shares.mean(axis=1) <= 1):
             return
         worst = shares.max(axis=0)
@@ -151,10 +181,10 @@ def _worst(values: Array, errors: Array, no_change: Array) -> Iterator[Array]:
         batch *= 4
 
 
-def _probes(columns: Columns) -> Any:
-    count = len(next(iter(columns.values())))
+def probes(columns: Sequence[Array]) -> Any:
+    count = len(columns[0])
     rows = [*np.linspace(0, count - 1, _SPREAD).astype(int)]
-    for column in columns.values():
+    for column in columns:
         starts = range(0, count, _BLOCK)
         found = np.array([k + _extremes(column[k : k + _BLOCK]) for k in starts]).ravel()
         rows += [*found[_extremes(column[found])]]

@@ -44,13 +44,13 @@ class Rounding:
         self._last_use = {arg: node for node in self.order for arg in node.args}
 
     def __call__(self, given: Mapping[str, Any]) -> list[Rounded]:
-        return self._outputs({name: Rounded(x, 0.0) for name, x in given.items()})
+        return self.of_rounded({name: Rounded(x, 0.0) for name, x in given.items()})
 
     def of_each_node(self, given: Mapping[str, Any]) -> dict[Node, Rounded]:
         with np.errstate(all="ignore"):
             return dict(self._walk({name: Rounded(x, 0.0) for name, x in given.items()}))
 
-    def _outputs(self, given: Mapping[str, Rounded]) -> list[Rounded]:
+    def of_rounded(self, given: Mapping[str, Rounded]) -> list[Rounded]:
         wanted = set(self.outputs)
         with np.errstate(all="ignore"):
             found = {node: result for node, result in self._walk(given) if node in wanted}
@@ -60,14 +60,14 @@ class Rounding:
         live: dict[Node, Rounded] = {}
         for node in self.order:
             args = [live[a] for a in node.args]
-            live[node] = given[node.value] if node.op == "symbol" else _operation(node, args)
+            live[node] = given[node.value] if node.op == "symbol" else operation(node, args)
             yield node, live[node]
             for arg in node.args:
                 if self._last_use[arg] is node:
                     live.pop(arg, None)
 
 
-def _operation(node: Node, args: list[Rounded]) -> Rounded:
+def operation(node: Node, args: list[Rounded]) -> Rounded:
     op, values = node.op, [arg.value for arg in args]
     if op in CONSTANTS:
         value = np.float64(constant(node))
@@ -176,7 +176,7 @@ def _added(op: str, args: Sequence[Rounded]) -> Rounded:
     function, shape = FUNCTIONS[op], np.broadcast_shapes(*(np.shape(a.value) for a in args))
     k = np.arange(float(function.terms)).reshape(-1, *[1] * len(shape))
     given = dict(zip(map(str, count()), [*args, Rounded(k, 0.0)], strict=False))
-    [term] = _recipe(op)._outputs(given)
+    [term] = _recipe(op).of_rounded(given)
     return Rounded(term.value.sum(axis=0), term.error.sum(axis=0))
 
 

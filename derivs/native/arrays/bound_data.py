@@ -48,7 +48,10 @@ class BoundData:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled array loses its layout, so the data are packed again."""
-        return type(self), ({x: self._arrays[x] for x in self._data}, self._sizes, self.machine)
+        return type(self), (self.arrays(), self._sizes, self.machine)
+
+    def arrays(self) -> dict[Node, np.ndarray]:
+        return {x: self._arrays[x] for x in self._data}
 
     def runner(self, outputs: tuple[Node, ...], sizes: Mapping[Node, int]) -> Runner:
         root = together(outputs)
