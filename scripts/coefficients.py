@@ -31,11 +31,6 @@ def after_linear_term(odd: Callable[[mp.mpf], mp.mpf]) -> Callable[[mp.mpf], mp.
     return lambda z: (odd(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
 
 
-def scaled_erfcx(t: mp.mpf) -> mp.mpf:
-    x = 4 * (1 + t) / (1 - t)
-    return (x + 4) * mp.exp(x * x) * mp.erfc(x)
-
-
 def approximations() -> list[Approximation]:
     atanh, root = after_linear_term(mp.atanh), mp.findroot(mp.digamma, 1.46)
     # The intervals are a little wider than the reductions need, to allow for their rounding.
@@ -76,7 +71,6 @@ def approximations() -> list[Approximation]:
             1,
             2e-17,
         ),
-        ("ERFCX", "(x + 4) erfcx(x), in (x - 4) / (x + 4)", scaled_erfcx, -1, 1, 3e-17),
         ("LOGGAMMA", "log Γ(2 + z) / z", lambda z: mp.loggamma(2 + z) / z, -0.5, 0.5001, 2e-17),
         (
             "DIGAMMA",
@@ -119,6 +113,22 @@ def interpolate(points: list[mp.mpf], values: list[mp.mpf]) -> list[mp.mpf]:
     return c
 
 
+def erfcx_fraction(degree: int = 10) -> tuple[list[float], list[float]]:
+    """P and Q, with erfcx(x) = 1/(√π (x + P/Q)) for x from 0 up, within a relative 5e-17.
+
+    They interpolate at 0, and at Chebyshev points in (x - 2.6)/(x + 2.6).
+    """
+    first = 1 / mp.sqrt(mp.pi)
+    points = [2.6 * mp.tan(mp.pi * k / (4 * degree + 2)) ** 2 for k in range(1, 2 * degree)]
+    values = [first / (mp.exp(x * x) * mp.erfc(x)) - x for x in points]
+    rows = [
+        [x**k for k in range(1, degree)] + [-y * x**k for k in range(1, degree + 1)]
+        for x, y in zip(points, values, strict=True)
+    ]
+    found = [*map(float, mp.lu_solve(rows, [y - first for y in values]))]
+    return [float(first), *found[: degree - 1]], [1.0, *found[degree - 1 :]]
+
+
 def pieces(value: mp.mpf, *bits: int) -> list[float]:
     """Floats of so many bits each, that add up to `value`."""
     parts = []
@@ -137,7 +147,10 @@ def source() -> str:
         ]
         # Stirling's series needs these, and its derivatives a few more.
         bernoulli = [float(mp.bernoulli(2 * k)) for k in range(1, 13)]
+        above, below = erfcx_fraction()
         tables += [
+            ("ERFCX_P", "P, where erfcx(x) = 1/(√π (x + P/Q)) from 0 up", above),
+            ("ERFCX_Q", "Q", below),
             ("BERNOULLI", "B₂, B₄, ...", bernoulli),
             (
                 "LN2",

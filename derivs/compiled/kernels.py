@@ -27,7 +27,7 @@ from derivs.formula.read.tracing import trace
 from derivs.formula.variables import as_written
 from derivs.lower.catalogue import Routines, fingerprint, own_names, routine_names
 from derivs.lower.derivation import Derivation
-from derivs.lower.finishing import spelt_out, tidied
+from derivs.lower.finishing import beside_sinh, spelt_out, tidied
 from derivs.lower.likelihood import bends_of_each_sample, through_predictors
 from derivs.lower.routine import Routine, flat, jointly
 from derivs.model.file import ModelLike, bundled_names, load
@@ -274,7 +274,9 @@ def _for_machine(routine: Routine) -> Routine:
 
 
 def _direct(routine: Routine) -> Graphs:
-    outputs = jointly(lambda root: tidied(as_written(spelt_out(root))), routine.outputs)
+    outputs = jointly(
+        lambda root: tidied(as_written(spelt_out(beside_sinh(root)))), routine.outputs
+    )
     return Graphs(routine.arguments, outputs, routine.outputs)
 
 

@@ -4,12 +4,13 @@ import math
 from fractions import Fraction
 
 from derivs.formula.balls import to_float
-from derivs.formula.functions import FUNCTIONS, absolute, exp
+from derivs.formula.functions import FUNCTIONS, absolute, cosh, exp, log, sinh
 from derivs.formula.functions.bessel import LOW_ORDERS, scaled_bessel_i
 from derivs.formula.functions.exponentials import log_one_minus_square
 from derivs.formula.graph import (
     UNDEFINED,
     Node,
+    build,
     is_integer,
     number,
     postorder,
@@ -18,6 +19,9 @@ from derivs.formula.graph import (
     with_args,
 )
 from derivs.formula.memo import Memo
+
+# Below this, the square of sinh is finite.
+_FINITE_SQUARE = 350
 
 
 def factored(root: Node) -> Node:
@@ -50,6 +54,22 @@ def balanced(root: Node) -> Node:
         return x * a * r if is_square and x in postorder(r) else node
 
     return rewrite(root, rule)
+
+
+def beside_sinh(root: Node) -> Node:
+    """Where sinh u is needed anyway, tanh u and log cosh u take no exponential of their own."""
+    known = {node.args[0] for node in postorder(root) if node.op == "sinh"}
+
+    def visit(old: Node, args: list[Node]) -> Node:
+        if old.op not in ("tanh", "logcosh") or old.args[0] not in known:
+            return with_args(old, args)
+        [u] = args
+        is_far = absolute(u) > _FINITE_SQUARE
+        if old.op == "tanh":
+            return where(is_far, where(u < 0, -1, 1), sinh(u) / cosh(u))
+        return where(is_far, absolute(u) - log(2), build("log1p", sinh(u) ** 2) / 2)
+
+    return Memo(visit)(root) if known else root
 
 
 def spelt_out(root: Node) -> Node:

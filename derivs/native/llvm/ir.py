@@ -83,7 +83,9 @@ class Function:
         return self._seen[instruction]
 
     def binary(self, op: str, a: str, b: str, returns: str = "") -> str:
-        return self.compute(f"{op} {a}, {bare(b)}", returns or type_of(a))
+        # An operation that may be fused need not be, if its result is already there.
+        unfused = self._seen.get(f"{op.removesuffix(' contract')} {a}, {bare(b)}")
+        return unfused or self.compute(f"{op} {a}, {bare(b)}", returns or type_of(a))
 
     def test(self, relation: str, a: str, b: str) -> str:
         return self.binary(f"icmp {relation}", a, b, "i1")

@@ -34,10 +34,15 @@ INF, NAN, LN2 = math.inf, math.nan, math.log(2)
 def _exp_parts(x: Vector, correction: Vector | None = None) -> tuple[Vector, Vector]:
     """q and a whole k, with exp(x + correction) = (1 + q)·2^k."""
     bounded = at_least(at_most(x, 1000), -1000)
-    k = fma(bounded, 1 / LN2, ROUNDER) - ROUNDER
-    r = fma(k, -c.LN2[1], fma(k, -c.LN2[0], bounded))
+    return _reduced(bounded, None if correction is None else where(abs(x) < 1000, correction, 0))
+
+
+def _reduced(x: Vector, correction: Vector | None = None) -> tuple[Vector, Vector]:
+    """Likewise, for x within ±1000."""
+    k = fma(x, 1 / LN2, ROUNDER) - ROUNDER
+    r = fma(k, -c.LN2[1], fma(k, -c.LN2[0], x))
     if correction is not None:
-        r = r + where(abs(x) < 1000, correction, 0)
+        r = r + correction
     return fma(r * r, polynomial(r, c.EXP), r), k
 
 
@@ -52,30 +57,34 @@ def exp_of_sum(x: Vector, correction: Vector, factor: Vector | float = 1.0) -> V
     return scale(fma(q, factor, factor), k)
 
 
-def _exp_plus(x: Vector, one: float) -> Vector:
-    """exp(x) ± 1, for x below 700."""
-    q, k = _exp_parts(x)
+def _plus(q: Vector, k: Vector, one: float) -> Vector:
+    """(1 + q)·2^k ± 1, for k up to 1023."""
     power = power_of_two(at_least(k, -100))
     return fma(power, q, power + one)
 
 
 def expm1(x: Vector) -> Vector:
-    return copysign(where(x > 700, exp(x), _exp_plus(x, -1)), x)
+    return copysign(where(x > 700, exp(x), _plus(*_exp_parts(x), -1)), x)
+
+
+def _falling(x: Vector) -> tuple[Vector, Vector]:
+    """The parts of exp(-|x|). The sinh and the cosh of one x share them, and one division."""
+    return _reduced(at_least(-abs(x), -1000))
 
 
 def _half_exp(x: Vector) -> Vector:
-    q, k = _exp_parts(x)
-    return scale(1 + q, k - 1)
+    """exp(|x|)/2. Written as 1 - q/(1 + q), the reciprocal damps the rounding of 1 + q."""
+    q, k = _falling(x)
+    return scale(fma(q, -1 / (1 + q), 1), -1 - k)
 
 
 def sinh(x: Vector) -> Vector:
-    grown = _exp_plus(abs(x), -1)
-    return copysign(where(abs(x) < 40, 0.5 * (grown + grown / (grown + 1)), _half_exp(abs(x))), x)
+    fallen = _plus(*_falling(x), -1)
+    return copysign(fma(fallen, _half_exp(x), 0.5 * fallen), x)
 
 
 def cosh(x: Vector) -> Vector:
-    half = _half_exp(abs(x))
-    return half + 0.25 / half
+    return _half_exp(x) + fma(_plus(*_falling(x), -1), 0.5, 0.5)
 
 
 def _decay(x: Vector) -> Vector:
@@ -84,7 +93,8 @@ def _decay(x: Vector) -> Vector:
 
 
 def _tanh_of_size(x: Vector) -> Vector:
-    return -_exp_plus(_decay(x), -1) / _exp_plus(_decay(x), 1)
+    parts = _exp_parts(_decay(x))
+    return -_plus(*parts, -1) / _plus(*parts, 1)
 
 
 def tanh(x: Vector) -> Vector:
@@ -129,9 +139,11 @@ def log10(x: Vector) -> Vector:
 
 
 def log1p(x: Vector) -> Vector:
+    """What 1 + x loses goes back into the mantissa less one, which has room for it."""
     u = 1 + x
-    lost = (x - (u - 1)) / u
-    return copysign(log(u) + where(lost.is_nan(), 0, lost), x)
+    f, e = _log_parts(*split(u))
+    lost = scale(x - (u - 1), -e)
+    return copysign(fma(e, LN2, _log_near_one(f + where(lost.is_nan(), 0, lost))), x)
 
 
 def _long_log(x: Vector) -> tuple[Vector, Vector]:
@@ -178,19 +190,27 @@ def hypot(x: Vector, y: Vector) -> Vector:
 
 
 def asinh(x: Vector) -> Vector:
-    a = abs(x)
-    return copysign(_log1p_or_double(a, a + a * a / (1 + sqrt(fma(a, a, 1)))), x)
+    """log u for u = |x| + √(1 + x²), and a step of Newton's method on u² - 2|x|u = 1.
+
+    The derivative shares the root and its reciprocal.
+    """
+    a, root = abs(x), sqrt(x.lanes.vector(1.0) + x * x)
+    f = (u := a + root) - 1
+    half_residual = fma(f, fma(f, 0.5, -a), f - a)
+    usual = fma(half_residual, fma(a, 1 / root, -1), log(u))
+    return copysign(
+        rarely(a > 2.0**20, partial(x.lanes.outlined, "far_asinh", _far_asinh, a), usual), x
+    )
+
+
+def _far_asinh(x: Vector) -> Vector:
+    return log(x) + (LN2 + 0.25 / (x * x))
 
 
 def acosh(x: Vector) -> Vector:
-    t = x - 1
-    return where(x < 1, NAN, _log1p_or_double(x, t + sqrt(fma(t, t, 2 * t))))
-
-
-def _log1p_or_double(x: Vector, usual: Vector) -> Vector:
-    """log1p(usual), or log 2x where x is so large that `usual` may have overflowed."""
-    huge = x > 2.0**60
-    return log1p(where(huge, x, usual)) + where(huge, LN2, 0)
+    t, huge = x - 1, x > 2.0**60
+    logarithm = log1p(where(huge, x, t + sqrt(fma(t, t, 2 * t))))
+    return where(x < 1, NAN, logarithm + where(huge, LN2, 0))
 
 
 def atanh(x: Vector) -> Vector:

@@ -28,10 +28,11 @@ STIRLING_FROM, STIRLING_TERMS = 8.5, 8
 
 
 def _erfcx_of_size(size: Vector) -> Vector:
-    share = 1 / (size + 4)
-    # Written so, the variable (x - 4)/(x + 4) is accurate at both ends, and 1 at infinity.
-    t = where(size < 4, fma(2 * size, share, -1), fma(share, -8, 1))
-    return share * polynomial(t, c.ERFCX)
+    """1/(√π (x + P/Q)), in which the rounding of P and Q fades as x grows."""
+    near = at_most(size, 2.0**28)
+    # Scaled so that x·Q cannot overflow.
+    p, q = (polynomial(near, [a * 2.0**-300 for a in own]) for own in (c.ERFCX_P, c.ERFCX_Q))
+    return q * c.ERFCX_P[0] / fma(size, q, p)
 
 
 def _gaussian(x: Vector, rate: float, factor: Vector | float) -> Vector:
