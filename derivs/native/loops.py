@@ -79,13 +79,13 @@ def write_sweep(module: Module, name: str, step: Sweep, plan: Schedule, workers:
         pieces = function.smaller(pieces, integer(threads.MOST_PIECES))
         threads.share(function, piece, len(step.sums), pieces, workers, *function.args)
         function.do("ret void")
-    function.call(piece, columns, slots, ZERO, count, totals)
+    function.call(piece, columns, slots, ZERO, count, totals, ZERO)
     return function
 
 
 def _write_piece(module: Module, name: str, step: Sweep, plan: Schedule) -> Function:
-    function = module.define(name, "void", "double**", "double*", "i64", "i64", "double*")
-    columns, slots, start, stop, totals = function.args
+    function = module.define(name, "void", *threads.PIECE)
+    columns, slots, start, stop, totals, _ = function.args
     lanes = Lanes(function, module.target.width, _registers(step))
     size, sums = len(lanes), len(step.sums)
     block = _write_block(module, f"{name}.block", step, plan, lanes.registers)
@@ -125,7 +125,7 @@ def _registers(step: Sweep) -> int:
         # More accumulators than this would not stay in the nearest cache.
         return 1
     cost = Work.of(step).cost
-    return 4 if cost < 150 else 2 if cost < 1500 else 1
+    return 4 if cost < 400 else 2 if cost < 1500 else 1
 
 
 def _padded(

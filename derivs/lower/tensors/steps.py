@@ -3,7 +3,7 @@
 A buffer is named by the node whose values it holds, or for an output by its number.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -104,3 +104,12 @@ class Blocks:
 
 
 Step: TypeAlias = Nest | Call | Recurrence | Blocks
+
+
+def simple_steps(steps: Sequence[Step]) -> Iterator[tuple[Nest | Call, Blocks | None]]:
+    """Each with the pass that it belongs to."""
+    for step in steps:
+        if isinstance(step, Blocks | Recurrence):
+            yield from ((own, step if isinstance(step, Blocks) else None) for own in step.steps)
+        else:
+            yield step, None

@@ -26,7 +26,8 @@ from derivs.lower.tensors.sources import (
 )
 from derivs.lower.tensors.steps import SOURCES
 from derivs.native.arrays.nests import cost
-from derivs.native.arrays.program import Runner, as_floats, choose_rows, packed_copy
+from derivs.native.arrays.packing import Packed
+from derivs.native.arrays.program import Runner, as_floats, choose_rows
 from derivs.native.bound_data import LOAD, MEMORY
 from derivs.native.program import Machine
 
@@ -40,8 +41,7 @@ class BoundData:
         self._room = MEMORY - 8 * sum(array.size for array in data.values())
         # The variables that stand for tensors of the data, by those tensors.
         self._kept: dict[Node, Node] = {}
-        self._arrays: dict[Node, np.ndarray] = {}
-        self._packed: set[Node] = set()
+        self._arrays: dict[Node, np.ndarray | Packed] = {}
         self._is_copied = self._room >= 0
         for source, array in data.items():
             self._hold(source, array)
@@ -51,7 +51,8 @@ class BoundData:
         return type(self), (self.arrays(), self._sizes, self.machine)
 
     def arrays(self) -> dict[Node, np.ndarray]:
-        return {x: self._arrays[x] for x in self._data}
+        held = ((x, self._arrays[x]) for x in self._data)
+        return {x: array.unpacked() if isinstance(array, Packed) else array for x, array in held}
 
     def runner(self, outputs: tuple[Node, ...], sizes: Mapping[Node, int]) -> Runner:
         root = together(outputs)
@@ -66,7 +67,7 @@ class BoundData:
         return self._runner(replace_all(root, kept).args, sizes)
 
     def _runner(self, outputs: tuple[Node, ...], sizes: Mapping[Node, int]) -> Runner:
-        return Runner(outputs, sizes, self.machine, dict(self._arrays), self._packed, self._rows)
+        return Runner(outputs, sizes, self.machine, self._arrays, self._rows)
 
     def _hold(self, source: Node, array: np.ndarray) -> None:
         """A copy, so that the caller may reuse its array. A larger data set is read in place."""
@@ -74,8 +75,7 @@ class BoundData:
         if not self._is_copied:
             self._arrays[source] = as_floats(array)
         elif len(axes) == 1:
-            self._arrays[source] = packed_copy(array, axes[0])
-            self._packed.add(source)
+            self._arrays[source] = Packed(array, axes[0])
         else:
             self._arrays[source] = np.array(array, float)
 

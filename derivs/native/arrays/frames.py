@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 
 from derivs.formula.arrays.axes import Shape
 from derivs.formula.graph import Node
-from derivs.lower.tensors.steps import Blocks, Buffer, Step, buffer_shape
+from derivs.lower.tensors.sources import is_plain
+from derivs.lower.tensors.steps import Blocks, Buffer, Call, Nest, Step, buffer_shape, simple_steps
 
-# Rows are padded to a multiple of this, which every vector's length divides.
-PADDING = 32
+# Rows are packed in panels of so many, and padded to a whole one. Every vector's length divides it.
+PANEL = 32
 
 
 @dataclass
@@ -30,6 +31,14 @@ class Layout:
     def __post_init__(self) -> None:
         passes = [step for step in self.steps if isinstance(step, Blocks)]
         self.local = {node for step in passes for node in step.local}
+        # Those of the packed variables that no step needs in whole columns.
+        self.in_panels = set(self.packed)
+        for step, within in simple_steps(self.steps):
+            for read in step.reads if isinstance(step, Nest) else step.node.args:
+                if read.op == "view" and not (
+                    is_plain(read) and (within or type(step) is not Call)
+                ):
+                    self.in_panels.discard(read.args[0])
 
     def word(self, *key: Hashable) -> int:
         return self.words.setdefault(key, len(self.words))
@@ -41,6 +50,9 @@ class Layout:
         """Whether it is the caller's own array, with any strides and no padding."""
         return isinstance(buffer, int) or (buffer.op == "variable" and buffer not in self.packed)
 
+    def beside_rows(self, buffer: Buffer) -> Shape:
+        return tuple(size for size in self.shape(buffer) if size is not self.rows)
+
     def unit_axis(self, buffer: Buffer) -> int | None:
         """The axis of rows whose stride is 1."""
         found = [k for k, size in enumerate(self.shape(buffer)) if size is self.rows]
@@ -51,4 +63,4 @@ class Layout:
 
 
 def padded(length: int) -> int:
-    return -(-length // PADDING) * PADDING
+    return -(-length // PANEL) * PANEL

@@ -13,13 +13,15 @@ from derivs.lower.tensors.sizes import form_of
 from derivs.lower.tensors.sources import TIME, is_whole_axis, size_of
 from derivs.lower.tensors.steps import Access, Buffer, Nest, Store, access
 from derivs.native import operations
-from derivs.native.arrays.frames import Layout
+from derivs.native.arrays.frames import PANEL, Layout
 from derivs.native.llvm.ir import ONE, ZERO, Function, integer
 from derivs.native.llvm.vectors import Lanes, Vector, where
 from derivs.native.math.elementary import maximum
 
 # A body of more instructions than this overlaps enough by itself, and takes one register a turn.
 LONG_BODY = 400
+# One of so many is mostly a chain of results that wait for each other, and takes four.
+WAITING_BODY = range(20, 200)
 # Algorithms that a body holds more often than this are called, and not inlined.
 MOST_INLINED = 3
 
@@ -77,6 +79,14 @@ class Place:
         buffer = self.resolved(buffer)
         return ONE if axis == self.layout.unit_axis(buffer) else self.word("stride", buffer, axis)
 
+    def along(self, buffer: Buffer, axis: int, position: str) -> str:
+        """The offset of a position on one axis."""
+        f, layout = self.function, self.layout
+        if buffer not in layout.in_panels or axis != layout.unit_axis(buffer):
+            return times(f, position, self.stride(buffer, axis))
+        is_column = all(size in layout.ones for size in layout.beside_rows(buffer))
+        return position if is_column else in_panel(f, position, self.word("spacing", buffer))
+
     def row_axis(self, buffer: Buffer) -> int:
         return self.layout.shape(buffer).index(self.layout.rows)
 
@@ -91,7 +101,7 @@ class Place:
         ):
             self.pointer(buffer)
             for axis, size in enumerate(self.layout.shape(buffer)[: len(subscripts)]):
-                self.stride(buffer, axis)
+                self.along(buffer, axis, ONE)
                 self.whole(size)
 
 
@@ -103,6 +113,12 @@ def times(f: Function, a: str, b: str) -> str:
     return ZERO if ZERO in (a, b) else b if a == ONE else a if b == ONE else f.binary("mul", a, b)
 
 
+def in_panel(f: Function, row: str, spacing: str) -> str:
+    """A row's offset, where a panel takes `spacing` floats for each of its rows."""
+    panel, place = (f.binary("and", row, integer(mask)) for mask in (-PANEL, PANEL - 1))
+    return plus(f, times(f, panel, spacing), place)
+
+
 class NestWriter:
     def __init__(self, place: Place, nest: Nest) -> None:
         self.place, self.nest, self.f = place, nest, place.function
@@ -111,8 +127,9 @@ class NestWriter:
         if self.row is None:
             self.lanes = Lanes(self.f)
         else:
-            is_long = sum(map(cost, nest.nodes)) > LONG_BODY
-            self.lanes = Lanes(self.f, self.f.module.target.width, 1 if is_long else 2)
+            work = sum(map(cost, nest.nodes))
+            registers = 1 if work > LONG_BODY else 4 if work in WAITING_BODY else 2
+            self.lanes = Lanes(self.f, self.f.module.target.width, registers)
         # Each index's position, from 0; and the value of each node.
         self.at: dict[Node, str] = {}
         self.values: dict[Node, Vector] = {}
@@ -191,7 +208,7 @@ class NestWriter:
             position = place.whole(form_of(subscript) - 1, at)
             if is_clamped and axis in self._doubtful(where):
                 position = f.select(self._exists(where, at, [axis]), position, ZERO)
-            offset = plus(f, offset, times(f, position, place.stride(where.buffer, axis)))
+            offset = plus(f, offset, place.along(where.buffer, axis, position))
         return f.offset(place.pointer(where.buffer), offset)
 
     def _doubtful(self, where: Access) -> list[int]:

@@ -6,7 +6,7 @@ go to BLAS.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from derivs.native.arrays.library import (
     Axis,
@@ -18,7 +18,7 @@ from derivs.native.arrays.library import (
     tables,
     use,
 )
-from derivs.native.arrays.nests import across_lanes
+from derivs.native.arrays.nests import across_lanes, in_panel
 from derivs.native.llvm.ir import ZERO, Function, integer
 from derivs.native.llvm.targets import Target
 from derivs.native.llvm.vectors import Lanes, Vector, fma, where
@@ -31,7 +31,7 @@ RUN = 16
 # Registers of rows in a tile that runs along them.
 VECTORS = 4
 
-_FIELDS = table_fields("batch", "left", "right", "inner")
+_FIELDS = [*table_fields("batch", "left", "right", "inner"), "row.a", "row.b", "row.c"]
 _BLAS_FIELDS = [*table_fields("batch"), "m", "n", "k", "lda", "ldb", "ldc", "transa", "transb"]
 
 
@@ -55,7 +55,8 @@ def of_rows(
 ) -> Use:
     """With vectors along an axis whose stride is 1 in each of its `holders`, such as "bc".
 
-    The `distant` operands come from memory, and not from a cache.
+    The strides of the `row` are the spacings of panels. The `distant` operands come from memory,
+    and not from a cache.
     """
     batch, left, right, inner = product
     registers = _free_registers(target)
@@ -67,7 +68,7 @@ def of_rows(
         fields = (
             tables("left", left, height) | tables("right", right, width) | tables("batch", batch)
         )
-        return use(kernel, _FIELDS, fields | tables("inner", inner), row.length)
+        return _use(kernel, fields | tables("inner", inner), row)
     if holders == "ac":
         return _for_each_row(Product(batch, right, left, inner), row, target, "b", holders, distant)
     return _for_each_row(product, row, target, "a", holders, distant)
@@ -86,7 +87,12 @@ def _for_each_row(
     is_distant = "ab".replace(weights, "") in distant
     kernel = routine(_write_along_rows, target, height, weights, holders, is_distant)
     fields = tables("batch", batch + others) | tables("left", tiled, height)
-    return use(kernel, _FIELDS, fields | tables("inner", inner), row.length)
+    return _use(kernel, fields | tables("inner", inner), row)
+
+
+def _use(kernel: int, fields: dict[str, Any], row: Axis) -> Use:
+    spacings = {f"row.{x}": spacing for x, spacing in zip("abc", row.strides, strict=True)}
+    return use(kernel, _FIELDS, fields | spacings, row.length)
 
 
 def _free_registers(target: Target) -> int:
@@ -148,6 +154,10 @@ def _write_blas(f: Function, is_swapped: bool) -> None:
         )
 
 
+def _block_length(w: Words, operand: str) -> str:
+    return w.f.binary("mul", w.f.binary("sub", w.stop, w.start), w[f"row.{operand}"])
+
+
 def _write_along_rows(
     f: Function, height: int, weights: str, holders: str, is_distant: bool
 ) -> None:
@@ -156,10 +166,8 @@ def _write_along_rows(
     lanes = Lanes(f, f.module.target.width, VECTORS) if holders else Lanes(f)
     with f.repeat(ZERO, w["batch"]) as batch, f.repeat(w.start, w.stop, len(lanes)) as row:
         base = {x: f.offset(getattr(w, x), w.offset(f"batch.{x}", batch)) for x in "abc"}
-        base |= {x: f.offset(base[x], row) for x in holders}
-        ahead = f.binary(
-            "sub", f.binary("sub", w.stop, w.start), f.binary("and", row, integer(RUN))
-        )
+        base |= {x: f.offset(base[x], in_panel(f, row, w[f"row.{x}"])) for x in holders}
+        ahead = f.binary("sub", _block_length(w, other), f.binary("and", row, integer(RUN)))
         with f.repeat(ZERO, w["left"], height) as m:
             own = [
                 f.offset(base[weights], w.offset(f"left.{weights}", m, i)) for i in range(height)
@@ -192,8 +200,13 @@ def _write_across_rows(
     last = f.binary("and", f.binary("sub", w.stop, "i64 1"), f"i64 {-len(lanes)}")
     left = f.cast(f.binary("sub", w.stop, last), "double", "sitofp")
     is_row = lanes.positions() < lanes.spread(left)
-    block = f.binary("sub", w.stop, w.start)
     pairs = [(i, j) for i in range(height) for j in range(width)]
+
+    def at(operand: str, row: str) -> str:
+        return in_panel(f, row, w[f"row.{operand}"])
+
+    def loaded(operand: str, columns: list[str], row: str) -> list[Vector]:
+        return [lanes.load(column, at(operand, row)) for column in columns]
 
     def add(sums: list[str], a: list[Vector], b: list[Vector]) -> None:
         sums[:] = [
@@ -213,11 +226,13 @@ def _write_across_rows(
                     for start in [f.offset(base[x], w.offset(f"inner.{x}", k))]
                 )
                 with f.loop(w.start, last, len(lanes), sums) as row:
-                    odd = f.binary("or", row, integer(RUN))
-                    for pointer in a * ("a" in distant) + b * ("b" in distant):
-                        f.prefetch(f.offset(pointer, block), odd, level=2)
-                    add(sums, *([lanes.load(p, row) for p in own] for own in (a, b)))
-                add(sums, *([where(is_row, lanes.load(p, last), 0) for p in own] for own in (a, b)))
+                    for x, own in (("a", a), ("b", b)):
+                        odd = f.binary("or", at(x, row), integer(RUN))
+                        for pointer in own * (x in distant):
+                            f.prefetch(f.offset(pointer, _block_length(w, x)), odd, level=2)
+                    add(sums, loaded("a", a, row), loaded("b", b, row))
+                ends = loaded("a", a, last), loaded("b", b, last)
+                add(sums, *([where(is_row, value, 0) for value in own] for own in ends))
 
             def place(row: tuple[str, int], column: tuple[str, int]) -> str:
                 return f.offset(

@@ -1,7 +1,7 @@
 """Compiles tensors to machine code that serves all sizes."""
 
 import ctypes
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -13,7 +13,8 @@ from derivs.lower.tensors.sizes import value_of
 from derivs.lower.tensors.sources import labelled, shape_of, size_of, size_order, tensor, view
 from derivs.native.arrays import writing
 from derivs.native.arrays.frames import Layout
-from derivs.native.arrays.workspace import Workspace, aligned_zeros, row_stride
+from derivs.native.arrays.packing import Packed
+from derivs.native.arrays.workspace import Workspace
 from derivs.native.llvm import targets
 from derivs.native.llvm.ir import Module
 from derivs.native.operations import NATIVE
@@ -37,7 +38,7 @@ class TensorProgram:
         packed: frozenset[Node],
         machine: Machine,
     ) -> None:
-        """`packed` variables come from `packed_copy`, and `ones` are sizes that are 1."""
+        """`packed` variables come as `Packed` has them, and `ones` are sizes that are 1."""
         root = unfold(together(outputs), NATIVE)
         copies = {
             node: _copied(node)
@@ -69,17 +70,21 @@ class Runner:
         outputs: tuple[Node, ...],
         sizes: Mapping[Node, int],
         machine: Machine,
-        data: Mapping[Node, np.ndarray] | None = None,
-        packed: Collection[Node] = (),
+        data: Mapping[Node, np.ndarray | Packed] | None = None,
         rows: Rows | None = None,
     ) -> None:
         """`data` are the variables that all runs share."""
         order = postorder(*outputs)
         axes = (size_of(i) for node in order if node.op == "tensor" for i in node.indices)
         self.sizes, self._variables = sizes, [node for node in order if node.op == "variable"]
-        self._data = data or {}
-        own = frozenset(x for x in self._variables if x in packed)
-        self._program = _compiled(outputs, *(rows or choose_rows(axes, sizes)), own, machine)
+        given = {x: data[x] for x in self._variables if x in data} if data else {}
+        packed = frozenset(x for x, array in given.items() if isinstance(array, Packed))
+        self._program = _compiled(outputs, *(rows or choose_rows(axes, sizes)), packed, machine)
+        in_panels = self._program.layout.in_panels
+        self._data = {
+            x: a if isinstance(a, np.ndarray) else a.first_panel if x in in_panels else a.columns
+            for x, a in given.items()
+        }
         self._idle: list[Workspace] = []
 
     def run(self, inputs: Mapping[Node, np.ndarray], outputs: Sequence[np.ndarray]) -> None:
@@ -119,17 +124,6 @@ def choose_rows(axes: Iterable[Node], sizes: Mapping[Node, int]) -> Rows:
 def as_floats(array: np.ndarray) -> np.ndarray:
     """As compiled code can read it; in place if possible."""
     return array if array.dtype == np.float64 and array.flags.aligned else array.astype(float)
-
-
-def packed_copy(array: np.ndarray, row_axis: int) -> np.ndarray:
-    """With one axis adjacent in memory, and its last entries repeated in the padding."""
-    moved = np.moveaxis(array, row_axis, -1)
-    *others, rows = moved.shape
-    room = aligned_zeros(moved.size // rows * row_stride(rows)).reshape(*others, -1)
-    for start in range(0, rows, 1024):
-        room[..., :rows][..., start : start + 1024] = moved[..., start : start + 1024]
-    room[..., rows:] = moved[..., -1:]
-    return np.moveaxis(room[..., :rows], -1, row_axis)
 
 
 def _copied(variable: Node) -> Node:

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,25 +12,29 @@ from derivs.formula.graph import Node
 from derivs.lower.tensors.products import mirror_image
 from derivs.lower.tensors.sizes import value_of
 from derivs.lower.tensors.sources import shape_of, size_of
-from derivs.lower.tensors.steps import Blocks, Buffer, Call, Nest, Recurrence, Step
+from derivs.lower.tensors.steps import Blocks, Buffer, Call, Nest, simple_steps
 from derivs.native.arrays import matrices, products
-from derivs.native.arrays.frames import PADDING, Layout, padded
+from derivs.native.arrays.frames import PANEL, Layout, padded
 from derivs.native.arrays.library import Axis, Use
 from derivs.native.arrays.nests import cost
+from derivs.native.arrays.packing import LINE, aligned_zeros, row_stride, spacing
 from derivs.native.arrays.writing import operands
 from derivs.native.llvm.targets import Target
 from derivs.native.runtime import threads
 from derivs.native.schedule import PIECE_WORK
 
-# Lengths are counted in floats. A block's local buffers should stay in the second cache.
-BLOCK_LENGTH, MOST_ROWS = 2**16, 256
-# Longer data do not stay there from call to call.
-CACHED_LENGTH = 2**17
+# Lengths are counted in floats. A block should stay in a near cache, and must in an outer one.
+NEAR_LENGTH, BLOCK_LENGTH, MOST_ROWS = 2**14, 2**18, 512
+# Longer data do not stay in the cores' own caches from call to call.
+CACHED_LENGTH = 2**18
+# From so much work on, a second thread repays the hand-over.
+SHARED_WORK = PIECE_WORK // 3
 # The most for all pieces' totals together, and for a whole workspace.
 MOST_TOTALS, MOST_LENGTH = 2**20, 2**31
+# A piece does so much work at least for each of its totals, which another core must fetch and add.
+TOTAL_WORK = 400
 # Roughly the instructions of a call of LAPACK on a small matrix.
 MATRIX_COST = 4000
-_LINE = 8
 
 
 class Workspace:
@@ -48,6 +52,8 @@ class Workspace:
         self._is_stale = True
         for atom, size in sizes.items():
             self._set(size, "size", atom)
+        for variable in layout.in_panels:
+            self._set(self._spacing(variable), "spacing", variable)
         passes = [step for step in layout.steps if isinstance(step, Blocks)]
         self.rows = 1 if layout.rows is None else value_of(layout.rows, sizes)
         self.block = self._block_rows(passes)
@@ -57,7 +63,6 @@ class Workspace:
         offsets, end = self._placed(local, 0)
         self._set(end, "scratch length")
         self._set(self.block, "block")
-        self._set(np.zeros(workers, np.int64), "taken")
         end, starts = end * workers, []
         for step in passes:
             own, after = self._placed(step.totals, end)
@@ -92,7 +97,7 @@ class Workspace:
         """Choose a routine for each call, by the sizes and strides that it meets."""
         if not self._is_stale:
             return
-        for step, within in _simple_steps(self.layout.steps):
+        for step, within in simple_steps(self.layout.steps):
             if isinstance(step, Call):
                 find = self._product if step.node.op == "tensor" else self._of_matrix
                 self._held[step] = use = find(step.node, within)
@@ -120,16 +125,20 @@ class Workspace:
             return 1
         return matrices.record_length(self._length(shape_of(buffer.args[0])[-1]))
 
+    def _row_length(self, buffer: Buffer) -> int:
+        return math.prod(map(self._length, self.layout.beside_rows(buffer)))
+
     def _block_rows(self, passes: Sequence[Blocks]) -> int:
-        def for_one_row(buffer: Node) -> int:
-            sizes = (size for size in self.layout.shape(buffer) if size is not self.layout.rows)
-            return math.prod(map(self._length, sizes)) * self._entry_length(buffer)
+        """Few enough to stay in a near cache, but more if each block adds to many totals."""
+
+        def length(buffers: Iterable[Node]) -> int:
+            return sum(self._row_length(x) * self._entry_length(x) for x in buffers)
 
         # A block of the data is read more than once, so it counts too.
-        read = sum(map(for_one_row, self.layout.packed))
-        width = read + max((sum(map(for_one_row, step.local)) for step in passes), default=0)
-        fitting = BLOCK_LENGTH // max(width, 1) // PADDING * PADDING
-        return min(max(fitting, PADDING), MOST_ROWS, padded(self.rows))
+        width = length(self.layout.packed) + max((length(s.local) for s in passes), default=0)
+        totals = max((length(step.totals) for step in passes), default=0)
+        fitting = min(max(NEAR_LENGTH, PANEL * totals), BLOCK_LENGTH) // max(width, 1)
+        return min(max(fitting // PANEL * PANEL, PANEL), MOST_ROWS, padded(self.rows))
 
     def _placed(self, buffers: Iterable[Any], end: int) -> tuple[dict[Buffer, int], int]:
         offsets: dict[Buffer, int] = {}
@@ -144,15 +153,16 @@ class Workspace:
                 length *= own
             self._set_strides(buffer, strides)
             self._set(length, "length", buffer)
-            offsets[buffer], end = end, end + length + -length % _LINE
+            offsets[buffer], end = end, end + length + -length % LINE
         return offsets, end
 
     def _cut(self, step: Blocks, totals: int, workers: int) -> int:
-        """Into pieces of whole blocks, each worth a thread's while."""
-        blocks, work = -(-self.rows // self.block), sum(map(self._work, step.steps))
-        count = min(work // PIECE_WORK, blocks, MOST_TOTALS // max(totals, 1), threads.MOST_PIECES)
+        """Into pieces of whole panels, each worth a thread's while."""
+        panels, work = padded(self.rows) // PANEL, sum(map(self._work, step.steps))
+        count = max(work // max(PIECE_WORK, TOTAL_WORK * totals), 2 if work >= SHARED_WORK else 1)
+        count = min(count, panels, MOST_TOTALS // max(totals, 1), threads.MOST_PIECES)
         count = 1 << count.bit_length() - 1 if count else 1
-        bounds = np.arange(count + 1) * (padded(self.rows) // PADDING) // count * PADDING
+        bounds = np.arange(count + 1) * panels // count * PANEL
         self._set(np.minimum(bounds, self.rows), "bounds", step)
         self._set(count, "pieces", step)
         self._set(totals, "totals length", step)
@@ -193,20 +203,28 @@ class Workspace:
             if size_of(i) is self.layout.rows and all(own.get(i, 1) == 1 for own in strides):
                 paired = mirror_image(node) if holders[i] == "ab" else None
                 adds = within is not None and node in within.totals
-                distant = "".join(
-                    x
-                    for x, (buffer, _) in zip("abc", operands(node), strict=True)
-                    if within and not paired and self._is_distant(buffer)
-                )
+                a, b, _ = (buffer for buffer, _ in operands(node))
+                distant = "a" * self._is_distant(a) + "b" * self._is_distant(b)
+                # From a panel to the next, an operand moves by so many floats for each row.
+                row = Axis(axis(i).length, (self._spacing(a), self._spacing(b), 1))
                 product = without(i, paired or node.indices)
                 return products.of_rows(
-                    product, axis(i), holders[i], self.target, adds, bool(paired), distant
+                    product,
+                    row,
+                    holders[i],
+                    self.target,
+                    adds,
+                    bool(paired),
+                    distant * (not paired),
                 )
         return products.of_scalars(without(None), self.target)
 
+    def _spacing(self, buffer: Buffer) -> int:
+        return spacing(self._row_length(buffer)) if buffer in self.layout.in_panels else 1
+
     def _is_distant(self, buffer: Buffer) -> bool:
         length = math.prod(map(self._length, self.layout.shape(buffer)))
-        return buffer in self.layout.packed and length > CACHED_LENGTH
+        return buffer in self.layout.in_panels and length > CACHED_LENGTH
 
     def _of_matrix(self, node: Node, within: Blocks | None) -> Use:
         factored = node if node.op == "factored" else node.args[0]
@@ -224,23 +242,5 @@ class Workspace:
         return matrices.matrix_use(kind, factored.value, axes[:-2], row, axes[-2:], self.target)
 
 
-def row_stride(rows: int) -> int:
-    """An odd number of cache lines, so that columns do not evict each other."""
-    return padded(rows) + _LINE
-
-
-def aligned_zeros(length: int) -> np.ndarray:
-    room = np.zeros(length + _LINE)
-    return room[-room.ctypes.data % 64 // 8 :][:length]
-
-
 def _is_ours(buffer: Any) -> bool:
     return isinstance(buffer, Node) and buffer.op != "variable"
-
-
-def _simple_steps(steps: Sequence[Step]) -> Iterator[tuple[Nest | Call, Blocks | None]]:
-    for step in steps:
-        if isinstance(step, Blocks | Recurrence):
-            yield from ((own, step if isinstance(step, Blocks) else None) for own in step.steps)
-        else:
-            yield step, None

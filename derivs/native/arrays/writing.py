@@ -100,14 +100,14 @@ def _longest_lag(step: Recurrence) -> int:
 
 
 def _write_pass(place: Place, step: Blocks, workers: int) -> None:
-    f, piece = place.function, _write_piece(place, step, workers)
+    f, piece = place.function, _write_piece(place, step)
     pieces, frame = place.word("pieces", step), f.cast(place.frame, "double**")
     count, nothing = times(f, pieces, integer(_SHARE)), "double* null"
     is_shared = f.binary("and", f.test("sgt", pieces, ONE), threads.is_started(f, workers))
     with f.when(is_shared):
         threads.share(f, piece, 0, pieces, workers, frame, nothing, count, nothing)
     with f.when(f.test("eq", is_shared, "i1 0")), f.repeat(ZERO, count, _SHARE) as start:
-        f.call(piece, frame, nothing, start, ZERO, nothing)
+        f.call(piece, frame, nothing, start, ZERO, nothing, ZERO)
     totals = f.cast(place.word("totals", step), "double*", "inttoptr")
     f.call(_adder(f.module), totals, place.word("totals length", step), pieces)
 
@@ -123,21 +123,15 @@ def _adder(module: Module) -> Function:
     return module.functions["add_pieces"]
 
 
-def _write_piece(outside: Place, step: Blocks, workers: int) -> Function:
+def _write_piece(outside: Place, step: Blocks) -> Function:
     module, layout, name = outside.function.module, outside.layout, outside.function.name
-    f = module.define(f"{name}.piece", "void", "double**", "double*", "i64", "i64", "double*")
+    f = module.define(f"{name}.piece", "void", *threads.PIECE)
     place = Place(f, layout, f.cast(f.args[0], "i64*"))
     number, length = f.binary("sdiv", f.args[2], integer(_SHARE)), place.word("totals length", step)
     offset = f.binary("mul", number, length)
     _clear(f, f.offset(f.cast(place.word("totals", step), "double*", "inttoptr"), offset), length)
-
-    # A thread takes the first set of local buffers that is free. There is one for each thread.
-    taken, slot = f.cast(place.word("taken"), "i64*", "inttoptr"), f.allocate("i64", 1)
-    f.store(integer(-1), slot)
-    with f.repeat(ZERO, integer(workers)) as k, f.when(f.test("slt", f.load(slot), ZERO)):
-        was_taken = f.do(f"atomicrmw xchg {f.offset(taken, k)}, {ONE} seq_cst", "i64")
-        f.store(f.select(f.test("eq", was_taken, ZERO), k, integer(-1)), slot)
-    scratch = f.binary("mul", f.load(slot), place.word("scratch length"))
+    # Each thread has its own local buffers, which so stay in its core's cache.
+    scratch = f.binary("mul", f.args[-1], place.word("scratch length"))
 
     bounds = f.offset(f.cast(place.word("bounds", step), "i64*", "inttoptr"), number)
     end, block = f.load(bounds, 1), place.word("block")
@@ -151,5 +145,4 @@ def _write_piece(outside: Place, step: Blocks, workers: int) -> Function:
             totals = frozenset(step.totals)
             _write_simple(Place(own, layout, frame, first, last, local, piece, totals), inner)
             f.call(own, place.frame, start, stop, scratch, offset)
-    f.do(f"atomicrmw xchg {f.offset(taken, f.load(slot))}, {ZERO} seq_cst", "i64")
     return f

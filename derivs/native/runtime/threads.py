@@ -16,12 +16,15 @@ from derivs.native.llvm.ir import ONE, ZERO, Function, Module, integer
 from derivs.native.llvm.vectors import Lanes, exact_sum, where
 
 MOST_PIECES = 32
+# The types in `piece(columns, slots, start, stop, totals, thread)`. The caller is thread 0.
+PIECE = ("double**", "double*", "i64", "i64", "double*", "i64")
 # How often a helper looks for a job before it sleeps, and a caller for the end of one before it
 # naps. Each takes some tens of microseconds.
 LOOKS, SPINS = 300, 100_000
 
-# Words of the board. Each helper has a lock to sleep on and a flag that says it does.
-_SHARE, _TAKEN, _NAP, _JOB, _INSIDE, _LOCKS = 0, 1, 2, 8, 16, 24
+# Words of the board. Each helper has a lock to sleep on and a flag that says it does. What a job
+# changes on both sides shares one cache line, since each line takes long to pass between cores.
+_SHARE, _TAKEN, _NAP, _JOB, _INSIDE, _LOCKS = 0, 1, 2, 8, 9, 16
 _ASLEEP = _LOCKS + MOST_PIECES
 # Words of a job. The first are the arguments of `share`; then comes a flag for each piece.
 _SWEEP, _COLUMNS, _SLOTS, _COUNT, _PARTS, _SUMS, _PIECES, _THREADS, _CLAIMED = range(9)
@@ -33,7 +36,7 @@ def _python(name: str, *args: int) -> int:
 
 
 # Never freed, since helpers read it until the process ends.
-_BOARD = _python("PyMem_RawCalloc", _ASLEEP + MOST_PIECES, 8)
+_BOARD = _python("PyMem_RawCalloc", _ASLEEP + MOST_PIECES + 8, 8) + 63 & -64
 _board = (ctypes.c_size_t * (_ASLEEP + MOST_PIECES)).from_address(_BOARD)
 _starting = threading.Lock()
 
@@ -76,7 +79,7 @@ def is_started(f: Function, threads: int) -> str:
 
 
 def share(f: Function, sweep: Function, sums: int, pieces: str, threads: int, *args: str) -> None:
-    """Write a call of `sweep(columns, slots, 0, count, totals)` that is cut in pieces."""
+    """Write a call of `sweep(columns, slots, 0, count, totals, 0)` that is cut in pieces."""
     columns, slots, count, totals = args
     pointers = (sweep.pointer, columns, slots, f.allocate("double", MOST_PIECES * sums))
     address, columns, slots, parts = (f.cast(p, "i64", "ptrtoint") for p in pointers)
@@ -133,7 +136,7 @@ def _write_work(module: Module) -> Function:
             start, following = f.binary("mul", piece, length), f.binary("add", piece, ONE)
             stop = f.select(f.test("eq", following, pieces), count, f.binary("add", start, length))
             totals = f.offset(f.cast(parts, "double*", "inttoptr"), f.binary("mul", piece, sums))
-            f.call_address(sweep, "void", columns, slots, start, stop, totals)
+            f.call_address(sweep, "void", columns, slots, start, stop, totals, thread)
     return f
 
 
