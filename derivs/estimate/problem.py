@@ -14,7 +14,7 @@ from derivs.estimate.accuracy import gauge
 from derivs.estimate.programs import Programs
 from derivs.estimate.progress import Stage
 from derivs.estimate.regression import Blocks
-from derivs.estimate.restatement import entry_name
+from derivs.estimate.restatement import entry_names
 from derivs.native.bound_data import MEMORY
 
 _BLOCK = 1 << 16  # rows whose scores are held at once
@@ -55,7 +55,7 @@ class Problem:
         found = dict(self.arrays)
         for name, array in self.arrays.items():
             if array.ndim == 2:
-                found |= {entry_name(name, j): column for j, column in enumerate(array.T)}
+                found |= zip(entry_names(name, array.shape[1]), array.T, strict=True)
         return {name: found[name] for name in (*self.model.observations, *self.model.data)}
 
     @cached_property
@@ -183,7 +183,8 @@ class Problem:
         return (value, gradient) if math.isfinite(value + gradient.sum()) else None
 
     def exact(self, theta: Array) -> Local | None:
-        local = self._second_order(theta) if self._allows(theta) else None
+        is_allowed = self._allows(theta, is_guarded=self.programs.inverts_itself)
+        local = self._second_order(theta) if is_allowed else None
         if local and (penalty := self.programs.penalty):
             parts: Any = zip(local, penalty(theta), strict=True)
             return finite(*(own + self.share * more for own, more in parts))
@@ -224,7 +225,8 @@ class Problem:
             return finite(*self._regression.second_order(theta))
         if self.model.sources and self.programs.pieces.hessian_factors:
             return finite(*self._large_mixing.second_order(theta))
-        means = self.programs.second_order(*self._arguments(theta))
+        sources = {} if self.programs.inverts_itself else self.sources(theta)
+        means = self.programs.second_order(*self._packed, *sources.values(), *theta.tolist())
         if not math.isfinite(rows * sum(means)):
             return None
         sums = np.multiply(means, rows)
@@ -233,8 +235,10 @@ class Problem:
     def _on(self, arrays: Columns) -> Self:
         return type(self)(self.programs, arrays, self.stage, self.basis)
 
-    def _allows(self, theta: Array) -> bool:
+    def _allows(self, theta: Array, is_guarded: bool = False) -> bool:
         self.stage.tick()
+        if is_guarded:
+            return self.box.holds(theta)
         return self.explains(theta) if self.model.sources else self.meets_assumptions(theta)
 
     def _arguments(self, theta: Array) -> list[Any]:

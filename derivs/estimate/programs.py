@@ -47,6 +47,8 @@ class Programs:
             if source not in model.densities
             and (model.noise or any(rate is not ZERO for rate in self.pieces.rates[source]))
         ]
+        # Whether `second_order` finds the sources, and checks that they are in their domain.
+        self.inverts_itself = bool(model.inverse)
         self.mixers = self._parameters_in(*model.mixing.values())
 
     @property
@@ -175,7 +177,9 @@ class Programs:
     @cached_property
     def second_order(self) -> Kernel:
         """Of the mean. A fit makes few passes, so it reads the columns in place, unbound."""
-        return self.kernel(flat(self.pieces.own(LIKELIHOODS[2]).outputs))
+        outputs, hidden = self.pieces.own(LIKELIHOODS[2]).outputs, self.model.sources
+        taken = [x for x in self.arguments if not (self.inverts_itself and x in hidden)]
+        return Kernel(list(flat(outputs)), taken, threads=self.threads)
 
     def kernel(self, outputs: Iterable[Node], extra: Sequence[str] = ()) -> Kernel:
         return Kernel(list(outputs), [*self.arguments, *extra], threads=self.threads)

@@ -16,18 +16,35 @@ from derivs.compiled.kernels import Pieces, pieces
 from derivs.data.tables import Array, Columns
 from derivs.estimate.accuracy import gauge
 from derivs.estimate.restatement import entry_name, restated
+from derivs.estimate.structure.margins import mentions
 from derivs.estimate.structure.predictors import Predictors
 from derivs.formula.domain import Interval
-from derivs.formula.graph import ONE, ZERO, Node, build, names
+from derivs.formula.graph import (
+    ONE,
+    ZERO,
+    Node,
+    build,
+    names,
+    postorder,
+    replace_all,
+    symbol,
+    together,
+)
+from derivs.formula.operations import CONDITIONS
 from derivs.model.model import Model
 from derivs.native.kernel import Kernel
+from derivs.native.operations import cost
 from derivs.native.runtime import cores
 
-_BLOCK_CELLS = 1 << 17  # of a design matrix, which then stays in the cache
+_BLOCK_CELLS = 1 << 18  # of a design matrix, which then stays in the cache
+_SCALED_CELLS = 1 << 15  # of a weighted copy, so that its memory is reused
 _BLOCK_ROWS = 1024, 16_384  # the fewest and the most
 _MOST_KEPT = 1 << 28  # cells; a larger design is gathered again at each pass
-_WIDE = 32  # columns, from which a symmetric product is quicker
-_SHARED_WORK = 4e6  # multiplications, from which a pass pays for its threads
+_DEAR = 16  # instructions, from which a part of the data alone is computed once
+_WIDE, _SMALL_PRODUCT = 32, 1e6  # columns and multiplications, from which symmetry saves time
+_SHARED_CELLS = 5e6  # of a gradient's pass, from which it pays for its threads
+_COLUMNS_PER_PASS = 16  # a Hessian costs as much as another gradient for every so many
+_SHARES = 16  # of a pass, for its threads
 
 
 class Design:
@@ -105,6 +122,11 @@ class Regression:
         return self._kernel([self.pieces.loglik])
 
     @cached_property
+    def constants(self) -> Kernel | None:
+        """The dear parts of a row's term that hold data alone, such as log(y!)."""
+        return Kernel(list(self._constants), self.data, threads=1) if self._constants else None
+
+    @cached_property
     def first_order(self) -> Kernel:
         """The sum of the terms, then each row's slope by each predictor."""
         own = self.pieces
@@ -124,7 +146,17 @@ class Regression:
         return [(k, m) for k, m in every if hessian[k][m] is not ZERO]
 
     def _kernel(self, outputs: Sequence[Node]) -> Kernel:
-        return Kernel(outputs, [*self._model.data, *self._model.parameters], threads=1)
+        arguments = [*self.data, *(x.value for x in self._constants.values())]
+        outputs = replace_all(together(outputs), self._constants).args
+        return Kernel(outputs, [*arguments, *self._model.parameters], threads=1)
+
+    @cached_property
+    def _constants(self) -> dict[Node, Node]:
+        moves = mentions(self._model.parameters)
+        parts = (arg for node in postorder(self.pieces.loglik) if moves(node) for arg in node.args)
+        found = [x for x in dict.fromkeys(parts) if not moves(x) and x.op not in CONDITIONS]
+        dear = [x for x in found if names(x) and sum(map(cost, postorder(x))) > _DEAR]
+        return {part: symbol(f"#constant{k}") for k, part in enumerate(dear)}
 
 
 class Blocks:
@@ -153,12 +185,12 @@ class Blocks:
 
     def first_order(self, theta: Array) -> tuple[float, Array]:
         value, gradient = self._summed(
-            partial(self._sums, self.regression.first_order, False, theta), 4 * self._cells
+            partial(self._sums, self.regression.first_order, False, theta), self._cells
         )
         return value, gradient
 
     def second_order(self, theta: Array) -> tuple[float, Array, Array]:
-        work = self._cells * self.regression.size
+        work = self._cells * (1 + self.regression.size / _COLUMNS_PER_PASS)
         value, gradient, hessian = self._summed(
             partial(self._sums, self.regression.second_order, True, theta), work
         )
@@ -181,17 +213,20 @@ class Blocks:
     def rounding_error(self, theta: Array) -> float:
         """Of a row's term, on average over the first block."""
         own, rows = self.regression.pieces, self._ranges[0]
-        order, arguments = [*own.model.data, *own.model.parameters], self._inputs(theta, rows)[1]
+        order, arguments = self.regression.terms.names, self._inputs(theta, rows)[1]
         return gauge(own)(dict(zip(order, arguments, strict=True)), rows.stop)
 
     def _summed(self, sums: Callable[[slice], list[Any]], work: float) -> list[Any]:
-        first, *rest = self._ranges
-        if not rest:
-            return sums(first)
-        if work < _SHARED_WORK or (workers := self._threads or cores.available()) == 1:
-            return _added(map(sums, self._ranges))
+        def share(ranges: list[slice]) -> list[Any]:
+            return _added(map(sums, ranges))
+
+        if work < _SHARED_CELLS:
+            return share(self._ranges)
+        shares = [self._ranges[k::_SHARES] for k in range(min(_SHARES, len(self._ranges)))]
+        if (workers := self._threads or cores.available()) == 1:
+            return _added(map(share, shares))
         with ThreadPoolExecutor(workers, initializer=partial(np.seterr, all="ignore")) as pool:
-            return _added(pool.map(sums, self._ranges))
+            return _added(pool.map(share, shares))
 
     def _sums(self, kernel: Kernel, is_second: bool, theta: Array, rows: slice) -> list[Any]:
         """The value, the gradient and, on request, a matrix M with M + Mᵀ the Hessian."""
@@ -230,6 +265,7 @@ class Blocks:
             cells = slice(rows.start * design.width, rows.stop * design.width)
             matrices.append(design(*self._data, rows, None if room is None else room[cells]))
         data = [np.ascontiguousarray(columns[name][rows]) for name in regression.data]
+        data += regression.constants(*data) if regression.constants else ()
         found = [matrices[i] for i in regression.design_of], data
         if self._cells <= _MOST_KEPT:
             self._kept[rows.start] = found
@@ -246,7 +282,14 @@ def _added(parts: Iterator[list[Any]]) -> list[Any]:
 
 def _weighted_product(left: Array, weights: Array, right: Array) -> Array:
     """leftᵀ diag(weights) right. For weights of one sign, a symmetric product is half the work."""
-    if left is right and left.shape[1] >= _WIDE:
+    count, width = right.shape
+    if count > 2 * (step := max(_BLOCK_ROWS[0], _SCALED_CELLS // width)):
+        total = np.zeros((left.shape[1], width))
+        for rows in (slice(first, first + step) for first in range(0, count, step)):
+            part = left[rows]
+            total += _weighted_product(part, weights[rows], part if left is right else right[rows])
+        return total
+    if left is right and width >= _WIDE and count * width**2 > _SMALL_PRODUCT:
         sign = -1.0 if weights.max() <= 0 else 1.0 if weights.min() >= 0 else 0.0
         if sign:
             root = left * np.sqrt(sign * weights)[:, None]

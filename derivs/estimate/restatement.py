@@ -1,6 +1,7 @@
 """Makes the models that a fit works on, from formulas that are already expanded."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from derivs.formula.domain import Interval
 from derivs.formula.graph import Node
@@ -28,3 +29,8 @@ def restated(
 def entry_name(array: str, place: int) -> str:
     """The scalar that stands for an entry of an array, counted row by row from 0."""
     return f"{array}__{place}"
+
+
+@lru_cache(maxsize=64)
+def entry_names(array: str, count: int) -> tuple[str, ...]:
+    return tuple(entry_name(array, place) for place in range(count))

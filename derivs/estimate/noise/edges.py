@@ -45,13 +45,21 @@ def highest_level(problem: Problem, theta: Array) -> tuple[float, float]:
     for name, blur in zip(problem.model.sources, blurs, strict=True):
         is_known = np.isfinite(values[name] + blur)
         source, blur = values[name][is_known], np.broadcast_to(blur, problem.rows)[is_known]
-        order = np.argsort(source)
-        for first, last in (r for r in _RANKS if _ROWS_PER_RANK * r[1] <= len(source)):
+        if not (ranks := [r for r in _RANKS if _ROWS_PER_RANK * r[1] <= len(source)]):
+            continue
+        ends = [_smallest(sign * source, ranks[-1][1]) for sign in (1, -1)]
+        for first, last in ranks:
             low, high = (NormalDist().inv_cdf(rank / len(source)) for rank in (first, last))
-            for rows in (order[first - 1 : last], order[::-1][first - 1 : last]):
+            for rows in (end[first - 1 : last] for end in ends):
                 level = min(level, np.ptp(source[rows]) / (high - low) / np.median(blur[rows]))
-            gain = max(gain, np.median(blur) / source.std())
+        gain = max(gain, np.median(blur) / source.std())
     return float(level), float(level * gain)
+
+
+def _smallest(values: Array, count: int) -> np.ndarray:
+    """Their rows, in order."""
+    rows = np.argpartition(values, count)[:count]
+    return rows[np.argsort(values[rows])]
 
 
 def broadening(problem: Problem, theta: Array) -> float:

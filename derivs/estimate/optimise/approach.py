@@ -6,18 +6,18 @@ That Hessian costs as much as many gradients. A sample's is nearly as good a gui
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from derivs.data.tables import Array
 from derivs.estimate.optimise.ascent import ascend
 from derivs.estimate.optimise.descent import Descent, descend
 from derivs.estimate.problem import Problem
 
-_LEAST_WORK = 2e6  # rows times parameters squared
+_LEAST_WORK = 1e6  # rows times parameters squared
 _FEWEST_ROWS, _ROWS_PER_PARAMETER = 400, 4  # of the sample that finds the way
 _GUIDE_ROWS_PER_PARAMETER = 60  # of the one whose Hessian guides the steps on all the rows
 _GUIDE_SHARES = 1 / 32, 1 / 4  # of the table: the least and the most
-_ROUGH_GAIN = 5  # nats beyond one for each parameter, which is twice a sample's noise
+_ROUGH_GAIN = 3  # nats for each parameter, of which a sample's noise makes a half
 _STEPS = 40
 _MARGIN = 10  # since falling short costs a second Hessian
 
@@ -32,7 +32,7 @@ def approach(problem: Problem, theta: Array, gain: float) -> Array:
     size, (least, most) = len(theta), (share * problem.rows for share in _GUIDE_SHARES)
     first = max(_FEWEST_ROWS, _ROWS_PER_PARAMETER * size)
     second = int(min(max(_GUIDE_ROWS_PER_PARAMETER * size, least), most))
-    scout, rough = problem.sample(first), size + _ROUGH_GAIN
+    scout, rough = problem.sample(first), _ROUGH_GAIN * size
     start, local, is_level = ascend(scout.exact, scout.box, theta, scout.bulk, None, rough)
     if local is None or not is_level:
         return theta
@@ -66,4 +66,4 @@ def _loss(problem: Problem, theta: Array) -> tuple[float, Array]:
 
 
 def _solved(factor: Array, vector: Array) -> Array:
-    return lapack.dpotrs(factor, vector)[0]
+    return blas.dtrsv(factor, blas.dtrsv(factor, vector, trans=1))

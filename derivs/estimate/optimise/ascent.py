@@ -24,6 +24,7 @@ GAIN = 1e-8  # nats
 _GAIN_AT_EDGE = 1e-4
 _ROUNDING = 1e-14  # of a log-likelihood, relative to it
 _NEWTON_ROOM = 0.5  # the share of the way to an end of the domain that a Newton step may go
+_NEWTON_SHARES = 1.0, 0.4  # of its step, which are tried in turn
 _WIDEST_BOUNDED_SCALE = 3.0  # in free coordinates
 _WIDEST_RELATIVE_SCALE = 1e3
 _SCALE_GROWTH = 2  # at most, in one step
@@ -115,11 +116,13 @@ class _Climb:
             return True
         if not self.box.holds(self.theta + step / _NEWTON_ROOM):
             return False
-        trial = self.surface(theta := self.theta + step)
-        if trial is None or trial.value - local.value < _POOR * gain:
-            return False
-        self.theta, self.local, self._model = theta, trial, None
-        return True
+        for share in _NEWTON_SHARES:
+            if (trial := self.surface(theta := self.theta + share * step)) is None:
+                break
+            if trial.value - local.value >= _POOR * gain * share * (2 - share):
+                self.theta, self.local, self._model = theta, trial, None
+                return True
+        return False
 
     def guarded_step(self) -> bool:
         """Try one step within the radius. Returns whether it was a good one, and not cut short."""

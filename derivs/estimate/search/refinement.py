@@ -38,6 +38,9 @@ def refine(problem: Problem, theta: Array, covariance: Array | None = None) -> P
     """Climb from `theta`, and again from well inside the region if that met its edge."""
     ascent = blind if problem.programs.learned else climb
     peak = ascent(problem, theta)
+    # A climb's own checks let a row lie just on an open end.
+    if ascent is climb and problem.programs.inverts_itself and not problem.explains(peak.theta):
+        peak = nowhere(problem, theta)
     if peak.unexplained or peak.is_level or (peak.loglik > -np.inf and not problem.model.sources):
         return peak
     theta, unexplained = enter(problem, theta, covariance)
