@@ -12,7 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 from timing import print_table
 
 import derivs
@@ -136,6 +136,24 @@ def median_regression(rng):
     return by_height(model, data, truth, lambda a, b, s: stats.laplace.logpdf(y, a + b * x, s))
 
 
+@cache
+def three_planes():
+    return derivs.Model(
+        data={"x": "real[6]", "y": REAL},
+        parameters={"a": "real[6]", "b": "real[6]", "c": "real[6]"},
+        loglik="log(phi(y - x @ a) + phi(y - x @ b) + phi(y - x @ c))",
+    )
+
+
+def three_regressions(rng):
+    def terms(a, b, c):
+        return special.logsumexp(stats.norm.logpdf(y, [x @ a, x @ b, x @ c]), axis=0)
+
+    x, planes = np.column_stack([np.ones(90), rng.normal(size=(90, 5))]), rng.normal(0, 3, (3, 6))
+    y = (x * rng.choice(planes, 90)).sum(axis=1) + rng.normal(size=90)
+    return by_height(three_planes(), {"x": x, "y": y}, planes, terms)
+
+
 def simulated(name, truth, laws, rng):
     return derivs.simulate(bundled(name), 2000, truth, laws, seed=int(rng.integers(2**32)))
 
@@ -167,7 +185,8 @@ PROBLEMS = {
     draw.__name__: draw
     for draw in (
         *(narrow_bump, two_decays, sinusoid, three_modes, peak_on_rare_rows, moving_support),
-        *(median_regression, qubits_near_a_pole, qubits_with_bad_rows, linear_quadratic),
+        *(median_regression, three_regressions),
+        *(qubits_near_a_pole, qubits_with_bad_rows, linear_quadratic),
     )
 }
 

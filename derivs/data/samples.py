@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ MAX_LEVELS = 2000
 _ONES = "1"
 _FACTOR = re.compile(r"factor\((.+)\)")
 _LISTED = 8
+_REALS = Interval()
 
 
 def read_data(
@@ -28,24 +30,25 @@ def read_data(
     names: Collection[str] | None = None,
     others: Sequence[str] = (),
     levels: Mapping[str, list[str]] | None = None,
+    weights: str | None = None,
 ) -> Table:
     """The model's observations and [data], the latter within their declared domains.
 
     An array has the rows as its first axis. Rows with a missing cell are dropped, if the `leeway`
     allows such cells. Only the `names` are read, if they are given, and `others` beside them.
-    Factors keep the `levels` that another table gave them.
+    Factors keep the `levels` that another table gave them. Rows whose `weights` are 0 are dropped.
     """
     wanted = [x for x in (*model.observations, *model.data) if names is None or x in names]
     built = {name: model.columns[name] for name in wanted if name in model.columns}
     plain = [name for name in (*wanted, *others) if name not in built]
     listed = [part for parts in built.values() for part in parts if part != _ONES]
-    axes = {name: len(shape) for name in wanted if (shape := model.shape_of(name))}
+    axes = {name: count for name, count in _axes(model).items() if name in wanted}
     if built or model.forms:
         forced = {_column_of(part) for part in listed if _FACTOR.fullmatch(part)}
         # A column that is also used as it stands must keep its numbers.
         text = (leeway.text | forced).difference(listed) | set(levels or ()).difference(forced)
         leeway = leeway._replace(
-            text=text.difference(wanted),
+            text=text.difference(wanted, [weights]),
             maybe_text=frozenset(x for x in listed if levels is None or x in levels).difference(
                 wanted
             ),
@@ -54,6 +57,8 @@ def read_data(
     table = read_columns(data, list(dict.fromkeys([*plain, *map(_column_of, listed)])), leeway)
     with at(table.origin):
         table = _complete(table, leeway.missing)
+        if weights is not None:
+            table = _with_positive_weights(table, weights)
         if built:
             table = _with_vectors(table, built, plain, levels or {})
         is_series = bool(axes) and _is_one_series(model, table, wanted)
@@ -68,6 +73,13 @@ def read_data(
     if is_series:
         return Table({name: column.T for name, column in table.columns.items()}, table.origin)
     return table
+
+
+@lru_cache(maxsize=32)
+def _axes(model: Model) -> dict[str, int]:
+    """How many each array has, in one row."""
+    shapes = {name: model.shape_of(name) for name in (*model.observations, *model.data)}
+    return {name: len(shape) for name, shape in shapes.items() if shape}
 
 
 def _is_one_series(model: Model, table: Table, wanted: list[str]) -> bool:
@@ -103,6 +115,19 @@ def _complete(table: Table, may_drop: bool) -> Table:
     if is_complete is not None and not is_complete.any():
         raise InputError("every row has a missing value", "Give at least one whole row.")
     return table if is_complete is None else table.only(is_complete)
+
+
+def _with_positive_weights(table: Table, name: str) -> Table:
+    weights = table.columns[name]
+    if weights.ndim != 1 or weights.dtype == object:
+        cause = f"`{name}` is an array or a factor"
+        raise InputError(cause, "Name a column of numbers.", "weights")
+    if weights[row := int(weights.argmin())] < 0:
+        place = f"{table.place(row)}, column `{name}`"
+        raise InputError(f"the weight {weights[row]:g} is negative", "Give counts from 0.", place)
+    if not weights.any():
+        raise InputError("every weight is 0", "Give some row a weight.", f"column `{name}`")
+    return table.only(weights > 0)
 
 
 def _with_vectors(
@@ -185,7 +210,7 @@ def _with_axes(table: Table, name: str, count: int) -> Array:
 
 
 def _check_domain(table: Table, name: str, interval: Interval) -> None:
-    if interval == Interval():
+    if interval == _REALS:
         return
     column = table.columns[name]
     # Of real numbers the extremes decide, with no memory for each row.

@@ -39,31 +39,33 @@ class Table:
     levels: dict[str, list[str]] = field(default_factory=dict)
     # For each column with an infinite cell, the first such row as given.
     infinite: dict[str, int] = field(default_factory=dict)
-    # Once rows are dropped, which of those given are still here.
-    kept: NDArray[np.bool_] | None = None
+    # Once rows are dropped or repeated, the number that each had, and how many were given.
+    kept: NDArray[np.intp] | None = None
+    given: int = 0
 
     @property
     def rows(self) -> int:
         return len(next(iter(self.columns.values())))
 
     def only(self, chosen: NDArray[np.bool_]) -> "Table":
-        if chosen.all():
-            return self
-        kept = np.ones(self.rows, bool) if self.kept is None else self.kept.copy()
-        kept[kept.copy()] = chosen
-        return replace(self, columns={k: v[chosen] for k, v in self.columns.items()}, kept=kept)
+        return self if chosen.all() else self.taken(np.flatnonzero(chosen))
+
+    def taken(self, rows: NDArray[np.intp]) -> "Table":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        kept = rows if self.kept is None else self.kept[rows]
+        return replace(self, columns=columns, kept=kept, given=self.given or self.rows)
 
     def with_gaps(self, values: Array) -> Array:
         """A value for each row as given: NaN for those that were dropped."""
         if self.kept is None:
             return values
-        whole = np.full((len(self.kept), *values.shape[1:]), np.nan)
+        whole = np.full((self.given, *values.shape[1:]), np.nan)
         whole[self.kept] = values
         return whole
 
     def as_given(self, rows: Sequence[int]) -> list[int]:
-        """The numbers that rows had before any were dropped."""
-        return list(rows) if self.kept is None else np.flatnonzero(self.kept)[list(rows)].tolist()
+        """The numbers that rows had before any were dropped or repeated."""
+        return list(dict.fromkeys(rows if self.kept is None else self.kept[list(rows)].tolist()))
 
     def place(self, *chosen: int) -> str:
         """Rows as their owner would look them up: "lines 7, 12" or "row 5"."""
@@ -223,6 +225,8 @@ def _column(values: Any, name: str, leeway: Leeway, odd: list[str]) -> NDArray[A
         array = array[:, 0]
     if array.ndim != 1 and not (array.ndim and name in leeway.shaped):
         raise InputError(f"it has the shape {array.shape}", "Give one number a row.", place)
+    if name in leeway.maybe_text and hasattr(getattr(values, "dtype", None), "categories"):
+        return _text(array)  # a categorical of pandas, whose levels may be numbers
     if name in leeway.text or (array.dtype.kind in "OUS" and name in leeway.maybe_text):
         text = _text(array)
         if leeway.is_text(name, set(text)):

@@ -14,6 +14,7 @@ from derivs.errors import InputError
 from derivs.estimate.inference import formulas, sandwich
 from derivs.estimate.inference.comparison import Comparison, Fitted, likelihood_ratio
 from derivs.estimate.inference.profiles import Profiler
+from derivs.estimate.messages.warnings import about_clusters
 from derivs.estimate.prepare.options import check_choice
 from derivs.estimate.prepare.task import Task
 from derivs.estimate.solution import Solution
@@ -48,6 +49,9 @@ class Fit(Displayed):
         # The kind of the standard errors: "model", "robust" or "cluster".
         self.errors = task.options.kind_of_errors
         self._covariance = self._covariance_of(self.errors)
+        if self.errors == "cluster":
+            groups = len(set(self._table.columns[str(task.options.cluster)].tolist()))
+            self.warnings = self.warnings + about_clusters(groups, len(self._free))
 
     @cached_property
     def stderr(self) -> dict[str, Any]:
@@ -79,21 +83,24 @@ class Fit(Displayed):
     @property
     def rows(self) -> int:
         """How many rows were fitted."""
-        return self._problem.rows
+        kept = self._task.table.kept
+        if kept is None:
+            return self._problem.rows
+        return len(np.unique(np.delete(kept, self._solution.aside)))
 
     @property
     def observations(self) -> float:
         """The sum of the rows' weights, or the length of a single series."""
-        if self.rows == 1 and self._task.weights is None:
-            return max(array[0].size for array in self._problem.arrays.values())
-        weights = None if self._task.weights is None else self._weights
-        return self.rows if weights is None else float(weights.sum())
+        problem, weights = self._problem, self._weights
+        if weights is not None:
+            return float(weights.sum())
+        return problem.rows if problem.rows > 1 else max(x[0].size for x in problem.arrays.values())
 
     @property
     def dropped(self) -> list[int]:
         """The rows with a missing value or a weight of 0, counted from 0."""
-        kept = self._task.table.kept
-        return [] if kept is None else np.flatnonzero(~kept).tolist()
+        table = self._task.table
+        return [] if table.kept is None else np.delete(np.arange(table.given), table.kept).tolist()
 
     @property
     def set_aside(self) -> list[int]:
@@ -162,7 +169,7 @@ class Fit(Displayed):
         problem, layout = self._problem, self._layout
         with np.errstate(all="ignore"):
             scores: Any = np.hstack(list(self._peak.scores(self._peak.theta)))
-        if scores.shape[1] < self.rows:
+        if scores.shape[1] < problem.rows:
             raise InputError("the rows next to a pole have no score", "See the fit's warnings.")
         if problem.basis is not None:
             scores = np.linalg.solve(problem.basis.T, scores)
@@ -170,7 +177,7 @@ class Fit(Displayed):
         # The two entries of a symmetric matrix that are one parameter share its score.
         _, places, counts = np.unique(layout.entries.flat, return_inverse=True, return_counts=True)
         scores = scores.T / counts[places]
-        return self._table.with_gaps(scores) if len(scores) == self.rows else scores
+        return self._table.with_gaps(scores) if len(scores) == problem.rows else scores
 
     def intervals(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[Any, Any]]:
         """Wald's, cut off at the ends of each domain, or those of the "profile" likelihood."""
@@ -255,7 +262,8 @@ class Fit(Displayed):
 
     @property
     def _weights(self) -> Array | None:
-        return self._table.columns.get(self._task.options.weights or "")
+        weights = self._task.weights
+        return None if weights is None else self._table.columns[str(self._task.options.weights)]
 
     def _covariance_of(self, kind: str) -> Array:
         """In the coordinates that were climbed."""

@@ -27,6 +27,7 @@ _MOST_REPEATS = 10  # of one row, or this share of all the rows if that is more
 _MOST_REPEATED_SHARE = 0.04
 _ROWS_FOR_REPEATS = 5000
 _FEW_ROWS = 20_000
+_FEW_CELLS = 5000  # of a design, which BLAS gives to one thread anyway
 _MOST_ROUNDING = 0.1  # nats
 _NO_ROWS = np.zeros(0, int)
 
@@ -42,18 +43,27 @@ def solve(task: Task, given: dict[str, float], near: Array | None = None) -> Sol
             from derivs.estimate.noise.declared import solve_noisy
 
             return solve_noisy(task, given, near)
-        # For a few rows, a climb is the cheapest test of the design.
-        is_small = problem.rows <= _FEW_ROWS
-        peak = _one_climb(problem, given, near) if is_small else None
-        if peak is None or peak.inflation > MOST_INFLATION:
-            try:
-                problem = whitened(problem)
-            except Collinear as found:
-                words = Wording(problem, task.layout, task.table)
-                raise failures.collinear(words, found.args[0]) from None
-            if problem is not task.problem or not is_small:
-                peak = _one_climb(problem, given, near)
-        return _accurate(task, problem, peak, given, near)
+        try:
+            return _accurate(task, *_conditioned(problem, given, near), given, near)
+        except Collinear as found:
+            words = Wording(problem, task.layout, task.table)
+            raise failures.collinear(words, found.args[0]) from None
+
+
+def _conditioned(
+    plain: Problem, given: dict[str, float], near: Array | None
+) -> tuple[Problem, Peak | None]:
+    """The problem in coordinates that suit it, and its peak if one climb finds that.
+
+    That climb is the best test of the design. On many rows, a glance may save a futile one.
+    """
+    is_dear = plain.rows > _FEW_ROWS and (near is not None or plain.is_concave)
+    problem = whitened(plain, is_glance=True) if is_dear else plain
+    peak = _one_climb(problem, given, near)
+    is_doubtful = problem is plain and (peak is None or peak.inflation > MOST_INFLATION)
+    if is_doubtful and (problem := whitened(plain)) is not plain:
+        peak = _one_climb(problem, given, near)
+    return problem, peak
 
 
 def _accurate(
@@ -69,7 +79,7 @@ def _accurate(
         words = Wording(problem, task.layout, task.table)
         found = with_allowance(words, problem, Solution(problem, peak, [], _NO_ROWS, []))
     else:
-        found = _judged(task, problem, peaks, given)
+        found = _judged(task, problem, peaks, given, min(error, _MOST_ROUNDING))
     if error > _MOST_ROUNDING:
         found.warnings.append(warnings.about_rounding(error))
     return found
@@ -77,7 +87,8 @@ def _accurate(
 
 def one_blas_thread(problem: Problem) -> AbstractContextManager[Any]:
     """BLAS's threads wait for each other, which is slow on a busy machine. Ours do not."""
-    uses_blas = problem.programs.regression or problem.model.sources
+    is_large = problem.rows * len(problem.box.low) > _FEW_CELLS
+    uses_blas = (problem.programs.regression and is_large) or problem.model.sources
     return _libraries().limit(limits=1) if uses_blas else nullcontext()
 
 
@@ -96,7 +107,9 @@ def _one_climb(problem: Problem, given: dict[str, float], near: Array | None) ->
     return None if peak.flaw else peak
 
 
-def _judged(task: Task, whole: Problem, peaks: list[Peak], given: dict[str, float]) -> Solution:
+def _judged(
+    task: Task, whole: Problem, peaks: list[Peak], given: dict[str, float], rounding: float
+) -> Solution:
     problem, aside = whole, _NO_ROWS
     budget = int(task.options.set_aside * whole.rows + 1e-9)
     if budget and peaks[0].flaw in ("unexplained", "edge"):
@@ -112,7 +125,7 @@ def _judged(task: Task, whole: Problem, peaks: list[Peak], given: dict[str, floa
         error = failures.failure(words, peaks[0], aside, budget)
         blame_noise(error, problem, peaks[0].theta)
         raise error
-    best, *ties = tied(problem, peaks, given)
+    best, *ties = tied(problem, peaks, given, rounding)
     rivals = [] if problem.is_concave else [p for p in peaks if p is not best and p not in ties]
     found = warnings.about_rivals(words, best, ties, rivals)
     if len(aside):

@@ -302,6 +302,48 @@ def test_a_failure_names_the_limit_that_the_law_runs_to():
         fit(model(loglik, "y", k=POSITIVE, c="real", s=POSITIVE), {"y": y})
 
 
+@pytest.mark.parametrize(
+    ("loglik", "y", "limit"),
+    [
+        ("log(a/b) - (a + 1)*log(1 + y/b)", LEVELS, "a -> oo, b -> oo"),
+        ("-(y - a*(1 - exp(-b*x^2)))^2", X**4, "as a -> oo, b -> 0"),
+        (
+            "loggamma((a + 1)/2) - loggamma(a/2) - log(a*b)/2 - (a + 1)/2*log(1 + y^2/(a*b))",
+            LEVELS - 0.5,
+            "determine a: .* as a -> oo[.] Fit the law",
+        ),
+    ],
+    ids=["Lomax", "saturation", "Student"],
+)
+def test_a_limit_is_named_where_rounding_hides_the_way(loglik, y, limit):
+    with pytest.raises(FitError, match=limit) as raised:
+        fit(model(loglik, a=POSITIVE, b=POSITIVE), {"x": X, "y": y})
+    assert raised.value.reason == "flat"
+
+
+def test_complete_separation_is_named():
+    with pytest.raises(FitError, match=r"b -> oo\. Look for columns that separate"):
+        fit(logit(), {"x": X, "y": X > 0})
+
+
+@cache
+def array_poisson():
+    keys = {"sizes": ["p"], "data": {"x": "real[p]", "y": "count"}, "parameters": {"b": "real[p]"}}
+    return Model(**keys, laws={"y": "poisson(exp(x @ b))"})
+
+
+def test_a_large_regression_with_a_rare_level_and_its_unix_times():
+    rng = np.random.default_rng(0)
+    is_rare = np.arange(25_000) < 6
+    x = np.column_stack([rng.normal(size=(25_000, 10)), is_rare, is_rare * rng.normal(size=25_000)])
+    y = rng.poisson(np.exp(0.3 * x[:, 0] + 2 * is_rare))
+    peer = sm.Poisson(y, x).fit(disp=0)
+    for shift in (0, 1.7e9):
+        result = fit(array_poisson(), {"x": x + shift * np.outer(is_rare, np.eye(12)[-1]), "y": y})
+        assert result.loglik == pytest.approx(peer.llf, abs=1e-4)
+        assert result.stderr["b"][-1] == pytest.approx(peer.bse[-1], rel=1e-3)
+
+
 def test_a_failure_names_the_row_and_the_term():
     data = {"x": [1, 2, -1, 4], "y": NOISE[:4]}
     with pytest.raises(FitError, match=r"In row 2, `log\(x\)` is undefined, with x = -1"):

@@ -43,6 +43,18 @@ def test_qubits_with_a_normal_phase(v, rows):
     assert np.corrcoef(result.sources["Delta_I"], np.sign(v) * data["Delta_I"])[0, 1] > 0.99
 
 
+def test_weights_are_repeated_rows():
+    data, counts = normal_phase(300), np.arange(300) % 3
+    repeated = fit(NORMAL, {x: np.repeat(data[x], counts) for x in data}, errors="robust")
+    result = fit(NORMAL, data | {"w": counts}, weights="w", errors="robust")
+    assert (result.params, result.stderr) == (repeated.params, repeated.stderr)
+    assert (result.rows, result.observations, result.dropped[:2]) == (200, 300, [0, 3])
+    assert result.sources["r_1"][counts > 0] == pytest.approx(data["r_1"][counts > 0])
+    assert counts @ np.nan_to_num(result.scores) == pytest.approx([0, 0, 0], abs=1e-3)
+    with pytest.raises(InputError, match=r"row 1, column `w`: the weight 0\.5 is not a whole"):
+        fit(NORMAL, data | {"w": counts / 2}, weights="w")
+
+
 def test_an_asymmetric_density_settles_the_sign():
     model = Model(**QUBITS.keys | {"densities": {"Delta_I": "-8*(Delta_I - 0.3)^2"}})
     result = fit(model, simulate(model, 1000, {"v": -0.5}, MODULI))

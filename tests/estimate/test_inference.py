@@ -132,6 +132,44 @@ def test_weights_are_repeated_rows():
     assert result.scores[1:3] == pytest.approx(truth.model.score_obs(truth.params)[:2], abs=1e-6)
 
 
+def test_a_level_whose_rows_weigh_nothing_is_no_level():
+    data = votes().assign(w=votes().party != "centre")
+    result = fit(regression("logit", "party", "age", "educ"), data, weights="w")
+    assert result.params["beta"] == pytest.approx(peer(data[data.w]).params.to_numpy())
+
+
+def test_a_categorical_of_numbers_is_a_factor():
+    data = votes().assign(party=pd.Categorical(votes().PID // 3))
+    result = fit(regression("logit", "party", "age", "educ"), data)
+    assert result.params["beta"] == pytest.approx(peer(data).params.to_numpy())
+
+
+def test_formulas_take_labels_and_part_of_a_sum():
+    assert vote_fit().estimate("beta[age]")[1] == pytest.approx(peer().bse["age"], rel=1e-4)
+    ridge = vote_fit(penalty="sum(beta[j]^2, j, 4, p) + beta[party=left]^2").params["beta"]
+    assert peer().model.score(ridge) == pytest.approx(2 * ridge * [0, 1, 0, 1, 1], abs=1e-6)
+
+
+def test_a_row_of_a_matrix_is_fixed_by_its_label():
+    model = Model(
+        sizes=["p", "k"],
+        data={"x": "real[p]", "y": "binary[k]"},
+        parameters={"B": "real[k, p]"},
+        columns={"x": ["1", "age"], "y": ["party"]},
+        define={"eta": "B @ x"},
+        loglik="y @ eta - log(sum(exp(eta[j]), j))",
+    )
+    data = votes().assign(code=pd.Categorical(votes().party).codes)
+    truth = smf.mnlogit("code ~ age", data).fit(disp=0).params.to_numpy().T
+    for row in ("B[1]", "B[party=centre, :]"):
+        assert fit(model, data, fixed={row: 0}).params["B"][1:] == pytest.approx(truth)
+
+
+def test_too_few_clusters_are_warned_of():
+    assert "only 3 clusters" in vote_fit(cluster="party").warnings[0]
+    assert not vote_fit(cluster="age").warnings
+
+
 def test_missing_rows_are_dropped_on_request():
     data = votes().assign(age=votes().age.mask(votes().index == 4))
     result = fit(vote_fit().model, data, missing="drop")

@@ -56,10 +56,8 @@ def _difference(a: Fitted, b: Fitted) -> str:
     for name in [name for name in ours if name in theirs]:
         if ours[name].dtype == theirs[name].dtype and not np.array_equal(ours[name], theirs[name]):
             return f"the column `{name}` differs"
-    if a.table.kept is not None and b.table.kept is not None:
-        is_same_table = len(a.table.kept) == len(b.table.kept)
-        if is_same_table and (a.table.kept != b.table.kept).any():
-            return "they leave out different ones"
+    if a.table.given == b.table.given and np.any(a.table.kept != b.table.kept):
+        return "they leave out different ones"
     return ""
 
 

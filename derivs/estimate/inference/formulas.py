@@ -1,6 +1,6 @@
 """Evaluates formulas at a fit's estimate: predictions, and functions of the parameters."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from derivs.model.model import Model
 def estimated(task: Task, table: Table, flat: Array, formula: Any) -> tuple[Array, Array]:
     """A formula's value, and along a last axis its slope by each entry of the flat vector."""
     model, shapes = task.model, task.layout.entries.shapes
-    written, whole = _read(model, formula)
+    written, whole = task.layout.with_labels(partial(_read, model), formula)
     if is_per_sample(whole):
         cause = f"it has a value for each row, since it holds `{free_column(whole)}`"
         raise InputError(cause, "Take its mean, or use `predict`.")
@@ -37,7 +37,8 @@ def estimated(task: Task, table: Table, flat: Array, formula: Any) -> tuple[Arra
 
 def predicted(task: Task, table: Table, flat: Array, formula: Any, data: Any = None) -> Array:
     """A formula in each row of `data`, or else of the table. A row that was left out has NaN."""
-    model, (written, whole) = task.model, _read(task.model, formula)
+    model = task.model
+    written, whole = task.layout.with_labels(partial(_read, model), formula)
     if not is_per_sample(whole):
         raise InputError("it is the same in every row", "Use `estimate` for it.")
     if data is not None:

@@ -11,10 +11,11 @@ from derivs.estimate.messages.undefined import failing_term
 from derivs.estimate.messages.wording import Wording, joined
 from derivs.estimate.optimise.flaws import Flaw
 from derivs.estimate.optimise.peaks import Peak
+from derivs.estimate.search.runaways import limits
 
 _SET_ASIDE = "--set-aside {0:g} (in Python, set_aside={0:g})"
 _SPARE_SHARE = 3  # times the share that fails, as the one to suggest
-_RUNNING = 1.3  # the factor by which a parameter that runs away moves, as another doubles
+_VANISHED = 1e-10  # the size of a scale that only rounding keeps from 0
 
 
 class FitError(DerivsError):
@@ -35,7 +36,11 @@ def failure(words: Wording, peak: Peak, aside: np.ndarray, budget: int) -> FitEr
     problem, table = words.problem, words.table
     rows: list[int] = []
     intervals: dict[str, tuple[float, float]] = {}
-    match peak.flaw:
+    reason = peak.flaw or "stalled"
+    ends = limits(problem, peak) if reason in ("flat", "stalled", "boundary") else {}
+    if ends and (reason != "boundary" or np.isinf(list(ends.values())).any()):
+        reason = "flat"
+    match reason:
         case "unexplained":
             rows, cause, remedy = _unexplained(words, peak, aside, budget)
         case "edge":
@@ -52,20 +57,16 @@ def failure(words: Wording, peak: Peak, aside: np.ndarray, budget: int) -> FitEr
         case "boundary":
             box, names = problem.box, words.names
             nearer = np.where(peak.theta - box.low < box.high - peak.theta, box.low, box.high)
-            ends = ", ".join(f"{names[i]} = {nearer[i]:g}" for i in peak.culprits)
+            place = ", ".join(f"{names[i]} = {nearer[i]:g}" for i in peak.culprits)
             rise = "is highest" if peak.is_level else "keeps rising"
-            cause = f"the likelihood {rise} at the boundary {ends}, where no standard error holds"
+            cause = f"the likelihood {rise} at the boundary {place}, where no standard error holds"
             remedy = f"Widen the domain, or fix {words.parameters(list(peak.culprits))}."
         case "flat":
-            cause, remedy = _flat(words, peak)
+            cause, remedy = _running(words, ends) if ends else _flat(words, peak)
         case _:
             cause, remedy = _stalled(words, peak, aside)
     error = FitError(cause, " ".join([*words.ambiguity(peak), remedy]), table.origin)
-    error.reason, error.rows, error.intervals = (
-        peak.flaw or "stalled",
-        table.as_given(rows),
-        intervals,
-    )
+    error.reason, error.rows, error.intervals = reason, table.as_given(rows), intervals
     error.stopped_at = words.layout.named(words.layout.flat(problem.declared(peak.theta)))
     return error
 
@@ -80,11 +81,12 @@ def refusal(
 
 
 def collinear(words: Wording, culprits: list[int]) -> FitError:
+    why = "their columns are collinear" if culprits[1:] else "its column is 0 in every row"
     return refusal(
         words,
         "flat",
         words.problem.programs.centre,
-        f"the data do not determine {words.parameters(culprits)}: their columns are collinear, "
+        f"the data do not determine {words.parameters(culprits)}: {why}, "
         "so the likelihood is flat that way",
         "Leave one column out, or fix its coefficient.",
     )
@@ -113,14 +115,6 @@ def _unexplained(
 
 def _flat(words: Wording, peak: Peak) -> tuple[str, str]:
     problem, culprits = words.problem, list(peak.culprits)
-    if limits := _limits(words, peak):
-        ends = joined([f"{words.names[i]} -> {end}" for i, end in limits.items()])
-        return (
-            f"the data do not determine {words.parameters(list(limits))}: the likelihood keeps "
-            f"rising, to {peak.loglik:.6g} or beyond, as {ends}",
-            "Fit the law that the model tends to there, fix a parameter, or add a penalty. "
-            "In a regression, look for columns that separate the outcomes perfectly.",
-        )
     if problem.basis is not None:
         culprits = np.flatnonzero(problem.basis[:, culprits].any(axis=1)).tolist()
     cause = (
@@ -135,22 +129,20 @@ def _flat(words: Wording, peak: Peak) -> tuple[str, str]:
     return cause, f"{remedy} or ones that separate the outcomes perfectly."
 
 
-def _limits(words: Wording, peak: Peak) -> dict[int, str]:
-    """Where each parameter is going, of those that run away."""
-    if peak.course is None:
-        return {}
-    box, found = words.problem.box, {}
-    for i, (before, after) in enumerate(
-        zip(*map(words.problem.declared, peak.course), strict=True)
-    ):
-        for end in (box.low[i], box.high[i]):
-            if np.isfinite(end) and abs(before - end) > _RUNNING * abs(after - end):
-                found[i] = f"{end:g}"
-        if abs(after) > _RUNNING * abs(before) and np.isinf(
-            box.high[i] if after > 0 else box.low[i]
-        ):
-            found[i] = "oo" if after > 0 else "-oo"
-    return found
+def _running(words: Wording, ends: Mapping[int, float]) -> tuple[str, str]:
+    spelt = {i: f"{end:g}".replace("inf", "oo") for i, end in ends.items()}
+    course = joined([f"{words.names[i]} -> {end}" for i, end in spelt.items()])
+    cause = (
+        f"the data do not determine {words.parameters(list(ends))}: "
+        f"the likelihood keeps rising as {course}"
+    )
+    remedy = "Fit the law that the model tends to there, fix a parameter, or add a penalty."
+    if words.problem.programs.predictors and not words.problem.box.ends[list(ends)].any():
+        remedy = (
+            "Look for columns that separate the outcomes perfectly. "
+            "Leave them out, or add a penalty."
+        )
+    return cause, remedy
 
 
 def _stalled(words: Wording, peak: Peak, aside: np.ndarray) -> tuple[str, str]:
@@ -163,7 +155,13 @@ def _stalled(words: Wording, peak: Peak, aside: np.ndarray) -> tuple[str, str]:
                 f"`loglik` has no finite slope by {words.names[index]} in {place}, at {where}",
                 "Write that row's case as a branch of its own, or remove the row.",
             )
+    cause = f"the search did not converge (it stopped at {where})"
+    if vanished := np.flatnonzero(words.problem.box.room(peak.theta) < _VANISHED).tolist():
+        return cause, (
+            "If the model fits the data exactly, the likelihood rises without end as "
+            f"{words.parameters(vanished)} reaches the end of its domain: fix it."
+        )
     return (
-        f"the search did not converge (it stopped at {where})",
+        cause,
         "Check that the likelihood is smooth and bounded, or give starting values.",
     )

@@ -73,6 +73,14 @@ def about_rows_near_a_pole(words: Wording, peak: Peak, count: int) -> str:
     )
 
 
+def about_clusters(groups: int, parameters: int) -> list[str]:
+    note = (
+        f"There are only {groups} clusters, for {parameters} parameters, so the clustered errors "
+        "may be far too small. They need many more clusters than parameters."
+    )
+    return [note] if groups <= parameters else []
+
+
 def about_rounding(error: float) -> str:
     return (
         f"Rounding moves the log-likelihood by up to about {error:.2g}, and may move the estimate. "

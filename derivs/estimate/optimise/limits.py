@@ -43,14 +43,10 @@ def examined(problem: Problem, peak: Peak) -> Peak:
         return peak
     index = max(suspects, key=lambda i: covariance[i, i] / sizes[i] ** 2)
     ridge = covariance[index] / covariance[index, index]
-    walks = [_walk(problem, peak, index, ridge, factor) for factor in (2.0, 0.5)]
-    match [falls for falls, _ in walks]:
-        case [True, True]:
-            return replace(peak, flaw="stalled")
-        case [False, False]:
-            return peak
-    course = next(points for falls, points in walks if not falls)
-    return replace(peak, flaw="flat", culprits=peak.culprits or [index], course=course)
+    falls = [_falls(problem, peak, index, ridge, factor) for factor in (2.0, 0.5)]
+    if all(falls):
+        return replace(peak, flaw="stalled")
+    return replace(peak, flaw="flat", culprits=peak.culprits or [index]) if any(falls) else peak
 
 
 def _if_profiles_fall(problem: Problem, peak: Peak, local: Local) -> Array | None:
@@ -72,13 +68,8 @@ def _if_profiles_fall(problem: Problem, peak: Peak, local: Local) -> Array | Non
     return covariance
 
 
-def _walk(
-    problem: Problem, peak: Peak, index: int, ridge: Array, factor: float
-) -> tuple[bool, tuple[Array, Array]]:
-    """Scale one parameter again and again, and let the others follow.
-
-    Returns whether the profile falls, and its first two points.
-    """
+def _falls(problem: Problem, peak: Peak, index: int, ridge: Array, factor: float) -> bool:
+    """Whether the profile does, as one parameter is scaled again and again."""
     box, points = problem.box, [peak.theta]
     is_low = peak.theta - box.low <= box.high - peak.theta
     anchors = np.where(box.ends == 0, 0, np.where(is_low, box.low, box.high))
@@ -98,9 +89,9 @@ def _walk(
         # Far out, rounding error spoils a profile that has been level until then.
         if height < peak.loglik - _FALL:
             is_spoilt = len(points) > _SURE_STEPS and height < peak.loglik - _SUDDEN_FALL
-            return not is_spoilt, (points[0], points[min(1, len(points) - 1)])
+            return not is_spoilt
         points.append(top)
-    return False, (points[0], points[min(1, len(points) - 1)])
+    return False
 
 
 def _profile(problem: Problem, index: int, guesses: list[Array]) -> tuple[float, Array]:

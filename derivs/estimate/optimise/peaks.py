@@ -17,6 +17,7 @@ from derivs.estimate.problem import Local, Problem, Surface
 
 _ROUNDS = 25
 _CLOSE = 2e-6  # nats for each parameter, from which a Hessian is as good as at the top
+_CLOSE_DRIFT = 2e-3  # of the curvature from there to the top, beyond which it was not
 _ROUGH_GAIN = 0.1  # nats
 _ARRIVED = 0.5  # standard errors
 _PROBE = 0.01  # standard errors
@@ -31,8 +32,8 @@ _MOST_FALL = 200
 _FALL_SLACK = 0.1
 _NOISY_FALL = 0.5  # the logarithm of the most that a fall may be off by
 _NEWTON_DECREMENT = 5e-6  # squared and for each parameter, at a maximum
-_NEWTON_STEPS = 30  # how far away the Hessian must foretell the gradient
-_LEAST_REACH = 1e-4  # standard errors
+_NEWTON_STEPS, _FEWEST_NEWTON_STEPS = 30, 8  # how far away the Hessian must foretell the gradient
+_LEAST_REACH, _WHOLE_REACH = 1e-4, 0.5  # standard errors
 _CURVATURE_SLACK = 0.5
 _ROUNDING = 1e-12  # of the decrement, relative to the log-likelihood
 _HARMLESS_KINK = 1e-6  # nats that a smooth climb may lose
@@ -59,8 +60,6 @@ class Peak:
     inflation: float = math.inf
     # How many climbs ended here.
     arrivals: int = 1
-    # If the likelihood rises towards a limit, two points on the way there, the later one last.
-    course: tuple[Array, Array] | None = None
 
     def influences(self) -> Array:
         """How far each row alone moves a maximum, in squared standard errors (Cook's distance)."""
@@ -129,12 +128,12 @@ def _climb_smooth(problem: Problem, theta: Array, gain: float = GAIN) -> Peak:
         step = covariance @ local.gradient
         inflation = -(covariance.diagonal() * local.hessian.diagonal()).min()
         top, height = theta + step, local.value + step.dot(local.gradient) / 2
-        if (
-            SINGULAR * inflation < 1
-            and problem.box.holds(top)
-            and _is_bowl(problem, theta, local, axes)
-        ):
+        is_inside = SINGULAR * inflation < 1 and problem.box.holds(top)
+        drift = _drift(problem, theta, local, axes) if is_inside else math.inf
+        if drift < (_CLOSE_DRIFT if gain > GAIN else math.inf):
             return Peak(top, height, problem.exact, problem.scores, covariance, inflation=inflation)
+        if gain > GAIN and is_level and is_inside and problem.slope(top):
+            return _climb_smooth(problem, top)
     return _flawed(problem, problem.exact, theta, local, is_level)
 
 
@@ -176,21 +175,29 @@ def _falls(peak: Peak, reach: float) -> Array:
     return (peak.loglik - heights) / (reach**2 / 2)
 
 
-def _is_bowl(problem: Problem, theta: Array, local: Local, axes: Array) -> bool:
-    """Whether the likelihood is a downward bowl around `theta`, as its Hessian's `axes` say.
+def _drift(problem: Problem, theta: Array, local: Local, axes: Array) -> float:
+    """The share by which the curvature changes in a Newton step. It is infinite if this is no bowl.
 
     Gradient and Hessian alone can be fooled: along a flat ridge, or on the way to infinity, both
     vanish together. There the Hessian does not foretell the gradient a few Newton steps away.
     """
     newton = local.gradient @ axes
-    if newton.dot(newton) > _NEWTON_DECREMENT * len(theta) + _ROUNDING * abs(local.value):
-        return False
-    move = max(_NEWTON_STEPS * np.abs(newton).max(), _LEAST_REACH) * _askew(len(theta))
+    decrement = newton.dot(newton)
+    if decrement > _NEWTON_DECREMENT * len(theta) + _ROUNDING * abs(local.value):
+        return math.inf
+    lengths = np.abs(newton)
+    longest = lengths.max()
+    # A move along hundreds of axes at once must still be short in all.
+    farthest = max(_FEWEST_NEWTON_STEPS * longest, _WHOLE_REACH / math.sqrt(len(theta)))
+    reach = min(max(_NEWTON_STEPS * longest, _LEAST_REACH), farthest)
+    move = reach * _askew(len(theta))
     for way in (move,) if problem.is_concave else (move, -move):
-        probe = problem.slope(theta + axes @ way)
-        if not (probe and np.abs((newton - probe[1] @ axes) / way - 1).max() < _CURVATURE_SLACK):
-            return False
-    return True
+        if not (probe := problem.slope(theta + axes @ way)):
+            return math.inf
+        misses = np.abs((newton - probe[1] @ axes) / way - 1)
+        if not misses.max() < _CURVATURE_SLACK:
+            return math.inf
+    return float(2 * misses.dot(lengths**3) / (reach * decrement)) if decrement else 0.0
 
 
 @cache

@@ -1,10 +1,11 @@
 """Translates between the parameters as the user declared them and the vector that is fitted."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from derivs.estimate.prepare.entries import Entries
 from derivs.estimate.values import read_value
 
 _LISTED = 20
+_T = TypeVar("_T")
 
 
 class Layout:
@@ -96,18 +98,33 @@ class Layout:
         }
 
     def find(self, key: object) -> list[str]:
-        """The scalar variables that a parameter's name stands for, or an entry's."""
+        """The scalar variables that a parameter's name stands for, or a row's, or an entry's."""
         entries, parameters = self.entries, self.entries.model.parameters
         if isinstance(key, str) and key in parameters:
             return entries.names(key)
-        numbered = [x for name in parameters for x in self._spelt(name, False)]
-        for spellings in (numbered, self.labels):
-            bare = [spelling.replace(" ", "") for spelling in spellings]
-            if (wanted := str(key).replace(" ", "")) in bare:
-                return [entries.flat[bare.index(wanted)]]
+        if key in self.labels:
+            return [entries.flat[self.labels.index(key)]]
+        name, _, inner = str(key).replace(" ", "").partition("[")
+        if name in parameters and inner.endswith("]"):
+            axes = self._axes(name, True)
+            chosen = list(map(_places, inner[:-1].split(",", len(axes) - 1), axes))
+            if chosen and all(chosen):
+                grid = np.reshape(entries.names(name), entries.shapes[name])
+                return list(grid[np.ix_(*chosen)].ravel().tolist())
         listed = ", ".join(self.labels[:_LISTED]) + ", ..." * (len(self.labels) > _LISTED)
         hint = did_you_mean(str(key), [*self.labels, *parameters])
         raise InputError(f"`{key}` is not a parameter", f"{hint}The parameters are: {listed}.")
+
+    def with_labels(self, read: Callable[[Any], _T], formula: Any) -> _T:
+        """Read a formula as it stands, or else with its entries named as in `labels`."""
+        try:
+            return read(formula)
+        except InputError:
+            if not isinstance(formula, str):
+                raise
+        numbered = [x for name in self.entries.model.parameters for x in self._spelt(name, False)]
+        spellings = dict(zip(self.labels, numbered, strict=True))
+        return read(re.sub(r"\w+\[[^]]*]", lambda m: spellings.get(m[0], m[0]), formula))
 
     def read(self, given: Mapping[str, Any] | None, option: str) -> dict[str, float]:
         """The value of each scalar variable. One number may stand for a whole array."""
@@ -119,9 +136,7 @@ class Layout:
                 raise InputError("the values have no names", "Give a mapping of name to value.")
             for key, written in given.items():
                 names, cells = self.find(key), np.ravel(np.array(written, object))
-                if np.ndim(written) and (
-                    len(cells) != len(names) or key not in self.entries.shapes
-                ):
+                if np.ndim(written) and len(cells) != len(names):
                     raise InputError(f"`{key}` is given {len(cells)} values", "Give one number.")
                 for name, cell in zip(names, np.resize(cells, len(names)), strict=True):
                     number = read_value(str(key), cell, self.entries.parameters[name])
@@ -131,13 +146,23 @@ class Layout:
         return values
 
     def _spelt(self, variable: str, by_columns: bool) -> list[str]:
+        axes = self._axes(variable, by_columns)
+        return [f"{variable}[{', '.join(x)}]" for x in product(*axes)] if axes else [variable]
+
+    def _axes(self, variable: str, by_columns: bool) -> list[Sequence[str]]:
         model, shape = self.entries.model, self.entries.shapes[variable]
-        axes = []
+        axes: list[Sequence[str]] = []
         for size, length in zip(model.shape_of(variable), shape, strict=True):
             known = {tuple(v) for x, v in self._columns.items() if model.shape_of(x) == (size,)}
             is_named = by_columns and len(known) == 1 and _are_names(*known)
             axes.append(known.pop() if is_named else [str(k + 1) for k in range(length)])
-        return [f"{variable}[{', '.join(x)}]" for x in product(*axes)] if axes else [variable]
+        return axes
+
+
+def _places(subscript: str, labels: Sequence[str]) -> list[int]:
+    """Those along an axis that a number, a label or `:` picks."""
+    found = [k for k, x in enumerate(labels) if subscript in (str(k + 1), x.replace(" ", ""), ":")]
+    return found if subscript == ":" else found[:1]
 
 
 def _are_names(labels: tuple[str, ...]) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from derivs.data.samples import read_data
 from derivs.data.tables import Array, Table
-from derivs.errors import InputError, at
+from derivs.errors import InputError, LimitError, at
 from derivs.estimate.array_problem import ArrayProblem, ArrayPrograms
 from derivs.estimate.prepare.ends import has_limit, singular_at_zero
 from derivs.estimate.prepare.entries import Entries, entries_for
@@ -26,6 +26,7 @@ from derivs.formula.graph import ZERO, Node, contains, names, number, plain, rep
 from derivs.model.model import Model
 
 _MOST_COPIED = 1 << 17  # bytes
+_MOST_REPEATED = 10_000_000  # rows
 _MARKS = 16  # rows that are remembered of data that are not copied
 
 
@@ -46,10 +47,12 @@ class Task:
         with at(model.place):
             _check_model(model, tuple(options.fixed) if isinstance(options.fixed, Mapping) else ())
         leeway, levels = options.leeway(model.variables), like.table.levels if like else None
-        table = read_data(model, data, leeway, others=options.columns, levels=levels)
-        with at(table.origin):
-            self.table = table = _with_positive_weights(table, options.weights)
-            if like:
+        table = read_data(model, data, leeway, None, options.columns, levels, options.weights)
+        if model.sources and options.weights is not None:
+            table = _repeated(table, options.weights)
+        self.table = table
+        if like:
+            with at(table.origin):
                 like.check_layout(table)
         # A result reads its data again later, by when a loop may have reused the arrays.
         is_small = sum(column.nbytes for column in table.columns.values()) <= _MOST_COPIED
@@ -69,13 +72,13 @@ class Task:
         model, table, options, layout = self.model, self.table, self.options, self.layout
         with at(table.origin):
             ends = _ends(layout.entries, table)
-        is_weighted = options.weights is not None
+        is_weighted = options.weights is not None and not model.sources
         programs = programs_for(
             layout.entries, tuple(layout.fixed), is_weighted, ends, self._prior(), options.threads
         )
         arrays = {name: table.columns[name] for name in (*model.observations, *model.data)}
-        if self.weights is not None:
-            arrays[WEIGHT] = self.weights
+        if is_weighted:
+            arrays[WEIGHT] = table.columns[str(options.weights)]
         if isinstance(programs, ArrayPrograms):
             return ArrayProblem(programs, arrays, Stage(options.progress), layout.embedding)
         arrays |= {x: a.reshape(table.rows, -1) for x, a in arrays.items() if a.ndim > 2}
@@ -85,7 +88,9 @@ class Task:
 
     @property
     def weights(self) -> Array | None:
-        return None if self.options.weights is None else self.table.columns[self.options.weights]
+        """None for a mixing, whose rows are repeated instead."""
+        name = self.options.weights
+        return None if name is None or self.model.sources else self.table.columns[name]
 
     def starting_values(self, start: Any) -> dict[str, float]:
         """Those of the free parameters."""
@@ -110,10 +115,14 @@ class Task:
     def _prior(self) -> Node:
         """What the options add to the log-likelihood, in the free parameters."""
         total, entries = ZERO, self.layout.entries
+
+        def read(formula: Any) -> Node:
+            return _read_prior(entries, self.model.read_value(formula))
+
         for option, sign in (("prior", 1), ("penalty", -1)):
             if (formula := getattr(self.options, option)) is not None:
                 with at(option):
-                    total += sign * _read_prior(entries, self.model.read_value(formula))
+                    total += sign * self.layout.with_labels(read, formula)
         if total is ZERO:
             return total
         values = {symbol(x): number(Fraction(v)) for x, v in self.layout.fixed.items()}
@@ -133,20 +142,17 @@ def _check_model(model: Model, fixed: tuple[str, ...]) -> None:
         raise InputError("the likelihood holds an arbitrary function", "Define it in [define].")
 
 
-def _with_positive_weights(table: Table, name: str | None) -> Table:
-    if name is None:
-        return table
-    weights = table.columns[name]
-    if weights.ndim != 1 or weights.dtype == object:
-        raise InputError(
-            f"`{name}` is an array or a factor", "Name a column of numbers.", "weights"
-        )
-    if weights[row := int(weights.argmin())] < 0:
-        place = f"{table.place(row)}, column `{name}`"
-        raise InputError(f"the weight {weights[row]:g} is negative", "Give counts from 0.", place)
-    if not weights.any():
-        raise InputError("every weight is 0", "Give some row a weight.", f"column `{name}`")
-    return table.only(weights > 0)
+def _repeated(table: Table, name: str) -> Table:
+    """Densities are learned, noise is judged and rows are set aside one observation at a time."""
+    counts = table.columns[name]
+    with at(table.origin):
+        for row in np.flatnonzero(counts % 1)[:1].tolist():
+            cause = f"the weight {counts[row]:g} is not a whole number, as a mixing model needs"
+            raise InputError(cause, "Give counts.", f"{table.place(row)}, column `{name}`")
+        if counts.sum() > _MOST_REPEATED:
+            cause = f"the weights of a mixing model add up to more than {_MOST_REPEATED:,}"
+            raise LimitError(cause, "Fit a sample.", f"column `{name}`")
+    return table.taken(np.repeat(np.arange(table.rows), counts.astype(int)))
 
 
 def _marks(table: Table) -> list[bytes]:
@@ -180,7 +186,7 @@ def _read_prior(entries: Entries, written: Node) -> Node:
         raise InputError(f"it depends on `{stray[0]}`", "Use only the parameters.")
     if shape(node) or node.free or contains(node, "call"):
         raise InputError("it is not one known number", "Sum it, as in `sum(beta[j]^2, j)`.")
-    if contains(node, *KINKS):
+    if contains(node := entries.written_out(node), *KINKS):
         cause = "it has a kink, where the estimate may rest and no standard error holds"
         raise InputError(cause, "Use a smooth one, such as `sqrt(b^2 + 0.0001)` for `abs(b)`.")
-    return entries.written_out(node)
+    return node

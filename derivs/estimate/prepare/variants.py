@@ -31,8 +31,6 @@ def programs_for(
     threads: int | None,
 ) -> Programs:
     with at(entries.model.place):
-        if entries.model.sources and is_weighted:
-            raise InputError("a mixing model takes no weights", "Repeat the rows.", "weights")
         if model := entries.scalar_model:
             if fixed or is_weighted or ends:
                 model = _of_scalars(model, fixed, is_weighted, ends)

@@ -28,8 +28,11 @@ class Collinear(Exception):
     """Its argument lists the parameters whose columns are, to the last digit."""
 
 
-def whitened(problem: Problem) -> Problem:
-    """The same likelihood in coordinates that suit it, which are mostly its own."""
+def whitened(problem: Problem, is_glance: bool = False) -> Problem:
+    """The same likelihood in coordinates that suit it, which are mostly its own.
+
+    A glance passes over the columns that are 0 in a sample of the rows, as a rare level's are.
+    """
     found = problem.programs.predictors
     if not found:
         return problem
@@ -38,8 +41,7 @@ def whitened(problem: Problem) -> Problem:
     for name, is_free in _free_coefficients(problem.programs).items():
         sample = problem.sample(max(_SAMPLE_ROWS, _ROWS_PER_COLUMN * len(is_free)))
         rough = _design(sample, name)
-        # A sample may well miss the few rows of a rare level.
-        if not _is_inflated(rough if sample is problem else rough[:, rough.any(axis=0)]):
+        if not _is_inflated(rough[:, rough.any(axis=0)] if is_glance else rough):
             continue
         design, places = _design(problem, name), [order.index(x) for x in found.slopes[name]]
         if sample is problem or _is_inflated(design):

@@ -63,14 +63,14 @@ def is_contested(problem: Problem, peaks: list[Peak]) -> bool:
     )
 
 
-def is_tie(problem: Problem, best: Peak, other: Peak) -> bool:
+def is_tie(problem: Problem, best: Peak, other: Peak, slack: float = 0.0) -> bool:
     """Whether two maxima are equally good, as far as they can be compared."""
     if best.flaw or other.flaw:
         return False
     gap = abs(best.loglik - other.loglik)
     if not problem.programs.learned:
         same = _SAME_HEIGHT if best.is_corner else _SAME_SMOOTH_HEIGHT
-        return gap < same + _ROUNDING * abs(best.loglik)
+        return gap < same + slack + _ROUNDING * abs(best.loglik)
     # Densities learned twice may differ. What ties is the same sources, in any order or sign.
     learned = problem.programs.learned
     ours, theirs = ([problem.sources(p.theta)[name] for name in learned] for p in (best, other))

@@ -46,7 +46,6 @@ class Starts:
         self.problem, self.box, self.rng = problem, problem.box, np.random.default_rng(SEED)
         self.given = [i for i, name in enumerate(problem.model.parameters) if name in given]
         self.plain = plainest(problem, given)
-        self._free = np.zeros(len(self.plain))
         self._columns: dict[int, tuple[Array, float]] = {}
 
     @cached_property
@@ -64,14 +63,14 @@ class Starts:
             chosen = [i for i in chosen if i in programs.regression.lone]
         return chosen[:_MOST_DRAWN]
 
-    def scattered(self, mirrored: bool) -> Array:
-        """Bounded parameters anywhere in their intervals, or opposite where they last were."""
+    def scattered(self) -> Array:
+        """Bounded parameters anywhere in their intervals."""
         is_bounded = self.box.ends == 2
         spread = np.where(
             is_bounded, _BOUNDED_SCATTER, _MIXING_SCATTER * bool(self.problem.model.sources)
         )
-        self._free = -self._free if mirrored else spread * self.rng.logistic(size=len(spread))
-        return self.box.point(np.where(is_bounded, 0, self.box.free(self.plain)) + self._free)
+        moves = spread * self.rng.logistic(size=len(spread))
+        return self.box.point(np.where(is_bounded, 0, self.box.free(self.plain)) + moves)
 
     def improved(self, theta: Array, tries: int, held: Sequence[int] = ()) -> Array:
         """Try other values for one parameter at a time, and keep each one that does better."""

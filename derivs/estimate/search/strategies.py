@@ -30,11 +30,7 @@ Strategy = Callable[[Starts, list[Peak]], Start | None]
 
 
 def scattered(starts: Starts, peaks: list[Peak]) -> Start:
-    return Start(starts.scattered(mirrored=False))
-
-
-def mirrored(starts: Starts, peaks: list[Peak]) -> Start:
-    return Start(starts.scattered(mirrored=True))
+    return Start(starts.scattered())
 
 
 def near(starts: Starts, peaks: list[Peak]) -> Start | None:
@@ -83,4 +79,4 @@ def _redrawn(starts: Starts, peak: Peak) -> Array:
 
 
 # After the plainest start and a scattered one, these take turns.
-STRATEGIES: list[Strategy] = [mirrored, near, scanned]
+STRATEGIES: list[Strategy] = [scattered, near, scanned]

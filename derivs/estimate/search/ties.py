@@ -17,9 +17,11 @@ _SAME_PHASE = 1.0  # radians
 _SAME_DISTANCE = 0.01
 
 
-def tied(problem: Problem, peaks: list[Peak], given: Mapping[str, float]) -> list[Peak]:
-    """The best peak and its equals, with the one to report first."""
-    found = [peaks[0], *(peak for peak in peaks[1:] if is_tie(problem, peaks[0], peak))]
+def tied(
+    problem: Problem, peaks: list[Peak], given: Mapping[str, float], rounding: float
+) -> list[Peak]:
+    """The best peak and its equals, the one to report first. Each may be off by `rounding`."""
+    found = [peaks[0], *(p for p in peaks[1:] if is_tie(problem, peaks[0], p, 2 * rounding))]
     return plainest_first(problem, found + _missed_twins(problem, found), given)
 
 
