@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, count
 from operator import attrgetter
 
 from derivs.formula.graph import (
@@ -18,9 +18,12 @@ from derivs.formula.graph import (
     ZERO,
     Node,
     add_all,
+    free_in,
+    index,
     is_integer,
     number,
     rewrite,
+    substitute,
     terms,
 )
 from derivs.formula.operations import BINDERS, COMPARISONS
@@ -67,7 +70,7 @@ class Affine:
 
     def is_nonnegative(self, facts: Sequence[Affine] = ()) -> bool:
         """Whether it is certainly at least 0, given that the facts are."""
-        used = (chosen for count in range(3) for chosen in combinations(facts, count))
+        used = (chosen for k in range(3) for chosen in combinations(facts, k))
         return any(sum((f * -1 for f in chosen), self)._least() >= 0 for chosen in used)
 
     def _least(self) -> float:
@@ -189,21 +192,36 @@ def guarded_nodes(
 ) -> list[tuple[Node, tuple[Node, ...]]]:
     """Each node with the conditions under which it counts, once for each set of those."""
     found: dict[tuple[Node, tuple[Node, ...]], None] = {}
-    stack: list[tuple[Node, tuple[Node, ...]]] = [(root, ())]
+    # The last item has the recurrences around the node, since their parts may hold them again.
+    stack: list[tuple[Node, tuple[Node, ...], tuple[object, ...]]] = [(root, (), ())]
     while stack:
-        node, guard = stack.pop()
+        node, guard, around = stack.pop()
         if (node, guard) in found:
             continue
         found[node, guard] = None
         if node.op == "where":
             test, a, b = node.args
-            stack += [(b, _also(guard, ~test)), (a, _also(guard, test)), (test, guard)]
-        else:
-            # A bound index may have the name of one that the guard speaks of.
-            rebound = node.indices if node.op in BINDERS else ()
-            kept = tuple(test for test in guard if test.free.isdisjoint(rebound))
-            stack += [(part, kept) for part in reversed(parts(node))]
+            ways = [(b, _also(guard, ~test)), (a, _also(guard, test)), (test, guard)]
+            stack += [(*way, around) for way in ways]
+        elif node.op != "recurrence" or node.args not in around:
+            inner = guard_inside(node, guard)[0]
+            around += (node.args,) * (node.op == "recurrence")
+            stack += [(part, inner, around) for part in reversed(parts(node))]
     return list(found)
+
+
+def guard_inside(node: Node, guard: tuple[Node, ...]) -> tuple[tuple[Node, ...], dict[Node, Node]]:
+    """The guard with new names for the indices that the node binds anew, and their old names."""
+    if node.op not in BINDERS:
+        return guard, {}
+    taken = free_in(guard)
+    old: dict[Node, Node] = {}
+    for i in node.indices:
+        if i in taken:
+            unused = (index(f"#outer {k}", i.value[1]) for k in count())
+            old[next(j for j in unused if j not in taken and j not in old)] = i
+    new = {i: j for j, i in old.items()}
+    return tuple(substitute(test, new) for test in guard) if new else guard, old
 
 
 def _also(guard: tuple[Node, ...], test: Node) -> tuple[Node, ...]:
