@@ -22,6 +22,7 @@ from derivs.formula.laws.notation import MOMENTS
 from derivs.formula.operations import SUMS
 from derivs.formula.read.text import read_text
 from derivs.formula.scope import Reading, Scope
+from derivs.model.calculus.held import doubt
 from derivs.model.file import load
 from derivs.model.model import Model
 from derivs.model.notation import in_own_names
@@ -199,6 +200,8 @@ def judge(
         # Stopping just before we would be killed keeps the evidence, and time for later links.
         share = 0.95 if link == len(sides) - 1 else 0.85
         decision = decide(left, right, model.domain, clock + share * timeout)
+        if decision.status == "refuted" and model.calculus.choices:
+            _require_false_otherwise(model, written[link - 1 : link + 1], clock + share * timeout)
         which = f"Link {link} of the chain" if len(sides) > 2 else ""
         if decision.status == "refuted" and not decision.counterexample:
             detail = f"{which + ': the' if which else 'The'} shapes differ: {decision.message}"
@@ -231,6 +234,15 @@ def judge(
             conditions=tuple(dict.fromkeys(conditions)),
         )
     yield verdict
+
+
+def _require_false_otherwise(model: Model, pair: tuple[Node, ...], deadline: float) -> None:
+    """What gave way to `fixed` may be a constant. A claim is refuted only if it fails then too."""
+    other, choices = model.calculus.read_otherwise(Node("equation", pair))
+    if choices:
+        left, right = model.comparable(other).args
+        if decide(left, right, model.domain, deadline).status != "refuted":
+            raise doubt(choices)
 
 
 def _condition_text(model: Model, condition: Node) -> str:

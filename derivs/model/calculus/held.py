@@ -1,6 +1,7 @@
 """`partial(U, T, fixed(P))`: the derivative along which P stays, while a variable gives way."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from derivs.errors import InputError
@@ -11,9 +12,24 @@ from derivs.formula.write.text import to_text
 from derivs.model.calculus.derivatives import Derivatives
 from derivs.model.calculus.expander import Bindings, refuse_through_sums
 from derivs.model.calculus.unknowns import refuse_one_for_all
+from derivs.model.declared import Declared
 
 
 class Held(Derivatives):
+    # Whether a variable that the formula holds is taken for a constant, where it may be one.
+    _keeps_held = False
+
+    def __init__(self, model: Declared) -> None:
+        super().__init__(model)
+        # The variables among which one was chosen to give way, in any formula so far.
+        self.choices: dict[str, None] = {}
+
+    def read_otherwise(self, root: Node) -> tuple[Node, list[str]]:
+        """Expanded with the other choice of what gives way, and the variables to choose among."""
+        inner = copy.copy(self)
+        inner._keeps_held, inner._entries, inner.choices = True, {}, {}
+        return inner.on_domain(inner.expand(root)), [*inner.choices]
+
     def _with_fixed(self, node: Node, bindings: Bindings) -> Node:
         """What it is taken by and what is fixed are coordinates: each moves with the rest still."""
         if len(node.args) < 2 or node.args[0].op != "partial":
@@ -86,12 +102,19 @@ class Held(Derivatives):
         held = [x for x in others if x in names(plain(f))]
         # It may be a constant that `f` holds: an equation's, or a coefficient like R in 3*R*T/2.
         is_doubtful = self.holds_unknowns(*tied) or any(_is_coefficient(x, f) for x in held)
-        if len(held) != wanted or (is_doubtful and not self._as_variable(f)):
-            raise InputError(
-                f"any of {', '.join(f'`{x}`' for x in others)} could give way",
-                "Add those that stay to `fixed(...)`, or to the printed subscript.",
-            )
-        return unknowns + held
+        if len(held) == wanted and self._as_variable(f):
+            return unknowns + held
+        if len(held) != wanted or is_doubtful or wanted > 1:
+            raise doubt(others)
+        self.choices.update(dict.fromkeys(others))
+        return unknowns + ([x for x in others if x not in held][:1] if self._keeps_held else held)
+
+
+def doubt(candidates: Iterable[str]) -> InputError:
+    return InputError(
+        f"any of {', '.join(f'`{x}`' for x in candidates)} could give way",
+        "Add those that stay to `fixed(...)`, or to the printed subscript.",
+    )
 
 
 def _is_coefficient(name: str, f: Node) -> bool:

@@ -310,3 +310,11 @@ def test_what_is_fixed_may_be_an_unknown_or_an_array():
 )
 def test_a_doubtful_fixed_is_refused(formula, cause):
     assert cause in derivs.check(Model(parameters=GAS), f"{formula} = 1").detail
+
+
+def test_a_constant_that_gives_way_refutes_nothing():
+    gas = Model(parameters=GAS, define={"P": "R*T/V", "U": "R^2*T"})
+    verdict = derivs.check(gas, "partial(U, T, fixed(P)) = R^2")
+    assert verdict.status == "error" and "any of `R`, `V` could give way" in verdict.detail
+    assert derivs.check(gas, "partial(U, T, fixed(P, R)) = R^2")
+    assert derivs.check(gas, "partial(U, T, fixed(P)) = 2*R^2").status == "refuted"
