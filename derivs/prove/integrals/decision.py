@@ -80,12 +80,25 @@ class IntegralProver:
             return
         if {*names(premise.mass)} <= self.domain.intervals.keys():
             decision = self.decide(premise.mass, ONE)
-            if example := decision.counterexample:
-                point = ", ".join(f"{name} = {x}" for name, x in example.point.items())
-                raise mass_error(premise.text.removesuffix(" has mass 1"), example.left, point)
             if decision.status == "proved":
                 return
+            if example := decision.counterexample or self._in_excess(premise.mass):
+                used = names(premise.mass)
+                point = ", ".join(f"{x} = {text}" for x, text in example.point.items() if x in used)
+                raise mass_error(premise.text.removesuffix(" has mass 1"), example.left, point)
         raise Stuck(f"it could not be shown that {premise}")
+
+    def _in_excess(self, mass: Node) -> Counterexample | None:
+        """A density is never negative, so a part of its mass may be enough to exceed 1."""
+        if (mass := self._pruned(mass)).op != "integral" or self.domain.has_arrays(mass):
+            return None
+        for point in () if self.domain.equations else self._points(mass):
+            check_time(self.deadline)
+            part = quadrature.value_of(quadrature.inner_part(mass), point)
+            if part is not None and part > 1:
+                found = _described(point, part, arb(1), part - 1)
+                return replace(found, left=f"at least {found.left}")
+        return None
 
     def _decide(self, claim: Node, masses: list[Node], refuting: bool) -> Decision:
         if contains(claim, "integral"):

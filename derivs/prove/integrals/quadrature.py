@@ -1,11 +1,13 @@
 """Certified values of integrals at an exact point: Arb's quadrature, with the tails bounded."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
 from flint import acb, arb
 
+from derivs.errors import InputError
 from derivs.formula.balls import (
     ORDERINGS,
     Missing,
@@ -15,12 +17,25 @@ from derivs.formula.balls import (
     to_fraction,
     working_precision,
 )
-from derivs.formula.domain import Domain
+from derivs.formula.domain import Domain, Interval
 from derivs.formula.functions import definedness, unfold
-from derivs.formula.graph import Node, number, postorder, with_args
+from derivs.formula.graph import (
+    ONE,
+    ZERO,
+    Node,
+    contains,
+    factors,
+    number,
+    postorder,
+    symbol,
+    with_args,
+)
+from derivs.formula.intervals import Intervals, box_of
 from derivs.formula.laws.integrals import INFINITY, integrand_at, is_infinite
+from derivs.formula.laws.pruning import Tests
 from derivs.formula.operations import COMPARISONS, CONDITIONS
 from derivs.formula.variables import assign
+from derivs.model.calculus.differentiation import derivative
 from derivs.model.integration.closed_forms import closed_form
 from derivs.prove.integrals.majorants import majorants
 
@@ -28,6 +43,7 @@ PRECISION = 96
 _TOLERANCE, _MOST_EVALUATIONS = 2.0**-40, 6000
 # How far out a tail is cut off, and how close to an end that may be singular, in powers of two.
 _REACHES = (4, 6, 9, 14, 24, 40)
+_INNER, _MARGIN = 64, Fraction(1, 2**20)
 _SMALL_TAIL = 1e-12
 _SUMMED_TERMS, _MOST_TERMS = 30, 600
 _NAN = acb("nan")
@@ -65,6 +81,15 @@ def value_of(integral: Node, point: Mapping[str, Fraction]) -> arb | None:
     with working_precision(PRECISION):
         total = _series(integral) if integral.value else _integral(integral)
         return total if total is not None and total.is_finite() else None
+
+
+def inner_part(integral: Node) -> Node:
+    """The integral or series over a finite range inside its own, which needs no bound on a tail."""
+    body, low, high = integral.args
+    margin = 0 if integral.value else _MARGIN
+    start = low + margin if not is_infinite(low) else (ZERO if high is INFINITY else high) - _INNER
+    stop = high - margin if high is not INFINITY else (ZERO if is_infinite(low) else low) + _INNER
+    return with_args(integral, [body, start, stop])
 
 
 def _integral(integral: Node) -> arb | None:
@@ -129,7 +154,30 @@ def _tail(integral: Node, cut: Node, end: Node) -> arb | None:
             bound := evaluate(found, {}, 4 * PRECISION), Missing
         ):
             return abs(bound)
+    # Some functions have no known slope.
+    with suppress(InputError):
+        return _by_decay(integral, cut, end) if is_infinite(end) else None
     return None
+
+
+def _by_decay(integral: Node, cut: Node, end: Node) -> arb | None:
+    """If log|f| falls by c or more in each unit past the cut, the tail is at most |f(cut)|/c."""
+    body = integrand_at(integral, symbol("#t"))
+    if contains(unfold(body), "where", "atan2", "integral"):
+        return None
+    tail = {
+        "#t": Interval(cut, None, True) if end is INFINITY else Interval(None, cut, False, True)
+    }
+    rate = ZERO
+    for power, factor in factors(body):
+        is_exp = factor.op == "exp"
+        slope = derivative(factor.args[0] if is_exp else factor, {"#t": ONE})
+        rate += power * (slope if is_exp else slope / factor)
+    least = Intervals(box_of(tail))(-rate if end is INFINITY else rate).low
+    if least <= 0 or not all(Tests(Domain(tail)).truth(definedness(x)) for x in (body, rate)):
+        return None
+    # A series has its first term too.
+    return abs(_ball(integrand_at(integral, cut) * (1 / number(least) + int(bool(integral.value)))))
 
 
 def _ball(constant: Node) -> arb:

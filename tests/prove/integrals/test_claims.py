@@ -54,3 +54,19 @@ def test_a_proof_by_parts_lists_what_it_assumes_at_the_ends():
     model = derivs.Model(parameters={"a": "real"}, functions=["f(t): (0, oo)"])
     verdict = derivs.check(model, "integral(f(t) + t*f'(t), t, -oo, oo) = 0")
     assert "integration by parts leaves no boundary terms" in verdict.conditions
+
+
+@pytest.mark.parametrize(
+    ("law", "mass"),
+    [
+        # The masses are from mpmath's quadrature.
+        ("(0, oo) | -a*y - y^3", "it is 0.568889"),
+        ("real | -exp(y) - a*y^2", "it is 0.662308"),
+        ("count | -a*y^2", "it is 1.386318"),
+        ("real | -a*sqrt(1 + y^2)", "it is at least 1.203814"),
+    ],
+)
+def test_a_density_with_another_mass_and_no_closed_form_is_an_error(law, mass):
+    model = model_of(law)
+    with pytest.raises(derivs.InputError, match=f"does not have mass 1: at a = 1 {mass}"):
+        decide(*model.comparable("expect(y^2) = a").args, model.domain)
