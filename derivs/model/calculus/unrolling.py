@@ -143,7 +143,8 @@ class Unrolled:
             case "call":
                 return self._call(node, at)
             case "derivative" if contains(node.args[1], "det", "prod"):
-                return self._from_path(node, at)
+                # The rules for these divide by them, so they fail where those are 0.
+                return along_path(node, self.formula(node.args[1], at))
         result = with_args(node, [self.formula(arg, at) for arg in node.args])
         is_test = result.op in CONDITIONS or result.op == "delta"
         return _decided(result) if is_test else result
@@ -220,12 +221,13 @@ class Unrolled:
             self._ranges[entry_name(name, own)] = interval
         return call(entry_name(name, own), args, counts)
 
-    def _from_path(self, record: Node, at: Values) -> Node:
-        """The rules for `det` and `prod` divide by them, so they fail where those are 0."""
-        path, step = self.formula(record.args[1], at), symbol("#step")
-        moving = replace_all(plain(path), {Node("step", value=record.value): step})
-        slope = replace_all(derivative(moving, {step.value: ONE}), {step: ZERO})
-        return Node("derivative", (slope, path), record.value)
+
+def along_path(record: Node, path: Node) -> Node:
+    """A derivative worked out again, from another formula for its path."""
+    step = symbol("#step")
+    moving = replace_all(plain(path), {Node("step", value=record.value): step})
+    slope = replace_all(derivative(moving, {step.value: ONE}), {step: ZERO})
+    return Node("derivative", (slope, path), record.value)
 
 
 def sizes_in(domain: Domain, *roots: Node) -> list[Node]:

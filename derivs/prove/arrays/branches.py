@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from derivs.formula.arrays.axes import entry, shape, tabulated
-from derivs.formula.arrays.subscripts import affine, tidied
+from derivs.formula.arrays.subscripts import affine, guard_inside, tidied
 from derivs.formula.functions import requirement
 from derivs.formula.functions.calls import equal, unequal
 from derivs.formula.graph import (
@@ -19,10 +19,12 @@ from derivs.formula.graph import (
     names,
     postorder,
     rewrite,
+    substitute,
     where,
     with_args,
 )
-from derivs.formula.operations import BINDERS
+from derivs.formula.memo import Memo
+from derivs.model.calculus.unrolling import along_path
 from derivs.prove.arrays.facts import Facts
 
 Guard = tuple[Node, ...]
@@ -43,9 +45,9 @@ def under_guards(root: Node, rule: Callable[[Node, Guard], Node]) -> Node:
 
     def rebuilt(node: Node, guard: Guard) -> Node:
         if node.op != "where":
-            if node.op in BINDERS:
-                guard = tuple(test for test in guard if test.free.isdisjoint(node.indices))
-            return rule(with_args(node, [visit(arg, guard) for arg in node.args]), guard)
+            inner, old = guard_inside(node, guard)
+            result = with_args(node, [visit(arg, inner) for arg in node.args])
+            return rule(substitute(result, old) if old else result, guard)
         test, a, b = visit(node.args[0], guard), *node.args[1:]
         if test.op == "ne":
             test, a, b = equal(*test.args), b, a
@@ -71,6 +73,24 @@ def with_branches_outside(root: Node) -> Node:
     if not contains(root, "where") or not contains(root, "call"):
         return root
     return under_guards(rewrite(root, lifted), lambda node, _: node)
+
+
+def with_other_ties(root: Node) -> Node:
+    """Derivatives in which `max` and `min` take the slope of their second argument at a tie.
+
+    Either slope is right almost everywhere: arguments that tie all over a region move alike there.
+    """
+
+    def swapped(node: Node) -> Node:
+        return with_args(node, node.args[::-1]) if node.op in ("max", "min") else node
+
+    def visit(node: Node, args: list[Node]) -> Node:
+        if node.op != "derivative":
+            return with_args(node, args)
+        path = rewrite(node.args[1], swapped)
+        return node if path is node.args[1] else along_path(node, path)
+
+    return Memo(visit, lambda node: () if node.op == "derivative" else node.args)(root)
 
 
 def own_condition(node: Node) -> Node:

@@ -7,13 +7,12 @@ from derivs.formula.arrays.axes import entry, shape, shape_text
 from derivs.formula.domain import Domain
 from derivs.formula.graph import UNDEFINED, ZERO, Node, index, names, substitute
 from derivs.model.calculus.unrolling import sizes_in
+from derivs.prove.arrays.branches import with_other_ties
 from derivs.prove.arrays.proof import Proof
 from derivs.prove.arrays.search import LARGEST_SIZE, SizeSearch
 from derivs.prove.arrays.zero.cases import Effort
 from derivs.prove.outcome import Decision
 from derivs.prove.signals import OutOfTime, Stuck
-
-_KINKED = ("abs", "atan2", "where")
 
 
 def decide_arrays(left: Node, right: Node, domain: Domain, deadline: float | None) -> Decision:
@@ -27,11 +26,11 @@ def decide_arrays(left: Node, right: Node, domain: Domain, deadline: float | Non
     obstacle = "the difference does not reduce to zero by the relations that derivs knows"
     try:
         try:
-            proof = Proof(left, right, domain, deadline)
-            if not proof.attempt(Effort.QUICK):
+            proofs = _proofs(left, right, domain, deadline)
+            if not (proof := _first(proofs, Effort.QUICK)):
                 if found := search.glance():
                     return Decision("refuted", counterexample=found)
-                if not proof.attempt(Effort.THOROUGH):
+                if not (proof := _first(proofs, Effort.THOROUGH)):
                     raise Stuck(obstacle)
             return _proved(proof, search)
         except (Stuck, LimitError, RecursionError) as failure:
@@ -46,17 +45,26 @@ def decide_arrays(left: Node, right: Node, domain: Domain, deadline: float | Non
 def proves_arrays(left: Node, right: Node, domain: Domain, deadline: float | None) -> bool:
     """Whether the algebra shows the sides equal where they are defined, with no search."""
     try:
-        return fit(left, right) and Proof(*one_entry(left, right, domain), deadline).attempt(
-            Effort.THOROUGH
-        )
+        proofs = _proofs(*one_entry(left, right, domain), deadline) if fit(left, right) else []
+        return _first(proofs, Effort.THOROUGH) is not None
     except (Stuck, OutOfTime, LimitError, RecursionError):
         return False
 
 
+def _proofs(left: Node, right: Node, domain: Domain, deadline: float | None) -> list[Proof]:
+    pairs = dict.fromkeys([(left, right), (with_other_ties(left), with_other_ties(right))])
+    return [Proof(*pair, domain, deadline) for pair in pairs]
+
+
+def _first(proofs: list[Proof], effort: Effort) -> Proof | None:
+    return next((proof for proof in proofs if proof.attempt(effort)), None)
+
+
 def _proved(proof: Proof, search: SizeSearch) -> Decision:
     conditions = proof.conditions
-    # The proof leaves out the kinks, where a claim can still be wrong. Some fill the domain.
-    if proof.skips_seams and (found := search.closely(1) or search.glance()):
+    # The conditions leave out the kinks, but a claim that is seen to be wrong on one is refuted.
+    sites = proof.definedness.kink_sites
+    if proof.skips_seams and (found := search.on_kinks(sites) or search.glance()):
         return Decision("refuted", counterexample=found)
     if (conditions or proof.facts.assumptions) and not search.finds_common_point():
         return Decision("undecided", message=f"the algebra agrees, but {search.evidence}")

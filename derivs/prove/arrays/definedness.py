@@ -15,6 +15,7 @@ from derivs.formula.graph import (
     all_of,
     contains,
     index,
+    names,
     plain,
     substitute,
     where,
@@ -54,6 +55,8 @@ class Definedness:
         self._at_rest = Memo(_at_rest, lambda n: n.args[:1] if n.op == "derivative" else n.args)
         # What is 0 where a derivative meets a kink.
         self.kinks: list[Need] = []
+        # The same, at the subscripts and sizes that reach the kink, and 0 at the others.
+        self.kink_sites: list[Node] = []
         sides = [self._needs(side, on_path=True) for side in pair.args]
         for own, other in (sides, sides[::-1]):
             for need in own:
@@ -72,7 +75,9 @@ class Definedness:
                 edge = self._at_rest(edge)
                 own = {i: index(f"#{i.value[0]}", i.value[1]) for i in edge.free if is_named(i)}
                 kink = unequal(substitute(edge, own), 0)
-                self.kinks += [Need(kink, ())] * (not self.facts.holds(kink))
+                if not self.facts.holds(kink):
+                    self.kinks.append(Need(kink, ()))
+                    self.kink_sites.append(where(all_of(t for t in tests if not names(t)), edge, 0))
             if (condition := own_condition(node)) is not TRUE:
                 need = Need(self._at_rest(condition), tuple(map(self._at_rest, tests)))
                 if need not in needs and not self.facts.holds(need.condition, need.guard):

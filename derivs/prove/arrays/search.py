@@ -1,6 +1,7 @@
 """Looks for a counterexample to a claim on arrays, by writing it out at small sizes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from itertools import product
@@ -21,6 +22,7 @@ from derivs.formula.graph import (
     number,
     postorder,
     symbol,
+    terms,
     together,
 )
 from derivs.formula.points import sample_points
@@ -90,23 +92,34 @@ class SizeSearch:
         return bool(self.agreeing)
 
     def closely(self, largest: int) -> Counterexample | None:
-        """Let the scalar search look at edges and seams, entry by entry, at the smallest sizes."""
-        for sizes in self.in_order(largest):
+        """Let the scalar search look at edges and seams, at the smallest sizes."""
+        return next(filter(None, map(self._closely_at, self.in_order(largest))), None)
+
+    def on_kinks(self, sites: Sequence[Node]) -> Counterexample | None:
+        """Look closely at the smallest sizes that the claim has, and that each kink needs."""
+        unmet = [*sites, self.pair]
+        for sizes in self.in_order():
             unrolled, entries = self._written_out(sizes)
-            for at, pair in entries[: _MOST_ENTRIES // 8]:
-                domain = unrolled.domain(pair)
-                instance = Instance(domain)
-                points = sample_points(instance.domain, _POINTS)
-                if all(self._divides_by_zero(pair, instance, point) for point in points):
-                    break
-                try:
-                    prove(pair.args[0], pair.args[1], domain, self.deadline)
-                except Unproved as failure:
-                    found = Search(pair.args[0], pair.args[1], domain, self.deadline).thorough(
-                        failure
-                    )
-                    if found:
-                        return self._described(found, unrolled, at)
+            met = [x for x in unmet if entries and (x is self.pair or _varies(unrolled, x))]
+            if met and (found := self._closely_at(sizes)):
+                return found
+            if not (unmet := [x for x in unmet if x not in met]):
+                break
+        return None
+
+    def _closely_at(self, sizes: Sizes) -> Counterexample | None:
+        unrolled, entries = self._written_out(sizes)
+        for at, pair in entries[: _MOST_ENTRIES // 8]:
+            (left, right), domain = pair.args, unrolled.domain(pair)
+            instance = Instance(domain)
+            points = sample_points(instance.domain, _POINTS)
+            if all(self._divides_by_zero(pair, instance, point) for point in points):
+                break
+            try:
+                prove(left, right, domain, self.deadline)
+            except Unproved as failure:
+                if found := Search(left, right, domain, self.deadline).thorough(failure):
+                    return self._described(found, unrolled, at)
         return None
 
     def _is_too_large(self, sizes: Sizes) -> bool:
@@ -238,6 +251,13 @@ class SizeSearch:
 
 
 _SIGN_DEPENDENT = ("where", "abs", "sqrt", "max", "min", "sign", "log", "Heaviside")
+
+
+def _varies(unrolled: Unrolled, root: Node) -> bool:
+    """Whether it holds a variable at some subscripts, as x[i] - x[j] does from size 2."""
+    with suppress(NoSuchEntry):
+        return any(k and names(x) for _, one in unrolled.instances(root) for k, x in terms(one))
+    return False
 
 
 def _may_be_zero(node: Node, point: Exact) -> bool:

@@ -197,3 +197,10 @@ def test_a_definition_cannot_be_held_where_an_inner_derivative_moves_it(formula)
 def test_square_brackets_still_define_a_function_in_a_model_without_arrays():
     model = derivs.Model(parameters={"x": "real"}, define={"f[u]": "u^2"})
     assert decision(model, "partial(f[x], x) = [x + x]").status == "proved"
+
+
+def test_the_algebra_leaves_out_no_kink_that_fills_a_part_of_the_domain():
+    model = derivs.Model(sizes=["n"], parameters={"x": "real[n]", "y": "binary[n]"})
+    slope = "partial(sum(max(y[t]*x[t], 0), t), x[k]) = Piecewise(({}, y[k]*x[k] >= 0), (0, True))"
+    assert proves(*model.comparable(slope.format("y[k]")).args, model.domain)
+    assert not proves(*model.comparable(slope.format("1")).args, model.domain)

@@ -32,7 +32,7 @@ class Reduction:
     def __init__(
         self, facts: Facts, kinks: Sequence[Node] = (), known: Sequence[Node] = ()
     ) -> None:
-        """`kinks` are never 0, and `known` always are."""
+        """`kinks` are 0 where a derivative may not exist, and `known` are 0 everywhere."""
         self.facts, self.kinks, self.known = facts, kinks, known
         self.normal = NormalForm(facts)
         self._differences: dict[Node, Poly] = {}
@@ -46,9 +46,9 @@ class Reduction:
         """Look over the whole formula, so that its parts are written alike."""
         normal = self.normal
         normal.find_breaks(root)
-        for kink in filter(_treats_entries_alike, self.kinks):
-            if (poly := normal.tidied(normal.of(kink))) and not self.vanishes_on_a_diagonal(poly):
-                normal.never_zero.add(normal.test_atom(poly)[0].key)
+        # Only a null set may be left out. On a wider kink the sides must agree as elsewhere.
+        for kink in filter(normal.is_generic, self.kinks):
+            normal.never_zero.add(normal.test_atom(normal.tidied(normal.of(kink)))[0].key)
         # A root fixes the sign of its base, and a denominator then follows it.
         for node in postorder(root):
             if node.op == "sqrt" or (node.op == "pow" and not is_integer(node.args[1])):
@@ -115,10 +115,3 @@ class Reduction:
 
     def _is_whole_axis(self, i: Node) -> bool:
         return is_axis(i) and i not in free_in(self.facts.assumptions)
-
-
-def _treats_entries_alike(node: Node) -> bool:
-    """Otherwise it may be 0 all over at one entry, as `x[i] - x[1]` is."""
-    nodes = postorder(node)
-    is_plain = all(s.op == "index" for inner in nodes for s in inner.indices)
-    return is_plain and not any(inner.op == "index" for inner in nodes)
