@@ -5,7 +5,8 @@
 Each parameter is ordinary or, with even odds, anywhere from 1e-12 to 1e16. The datum is near the
 law's centre, or far in either tail. A point holds if the value, the gradient and the Hessian do:
 each to 1e-9, plus ten times what one rounding of each input explains, plus what would change the
-log-likelihood by 1e-12. Points at which one of them is beyond 1e290 are drawn again.
+log-likelihood by 1e-12. Points at which one of them is beyond 1e290 are drawn again. With arrays,
+each parameter is the product of a row of covariates with a vector of coefficients.
 """
 
 import sys
@@ -20,6 +21,7 @@ import derivs
 from derivs.emit import folder
 
 POINTS, DIGITS, EPSILON = 8, 260, 2.0**-53
+TARGETS = ("Machine code", "With arrays", "Generated NumPy", "With arrays too")
 DOMAINS = {"+": "(0, oo)", "r": "real", "u": "(0, 1)", "n": "[0, oo)", "1": "(1, oo)"}
 SUPPORTS = {
     "r": (-np.inf, np.inf),
@@ -124,45 +126,66 @@ def kinds(text):
     return dict(part.split(":") for part in text.split())
 
 
+def as_regression(loglik, data, parameters):
+    """Each parameter is the mean of an array, as a product with a row of covariates."""
+    return derivs.Model(
+        sizes=["J"],
+        data=data | {"row": "(0, oo)[J]"},
+        parameters={f"{x}_all": f"{domain}[J]" for x, domain in parameters.items()},
+        define={x: f"row @ {x}_all" for x in parameters},
+        loglik=loglik,
+    )
+
+
+def targets(loglik, data, parameters):
+    """Functions of the columns and theta, in the order of `TARGETS`."""
+    model = derivs.Model(data=data, parameters=parameters, loglik=loglik)
+    regression, row = as_regression(loglik, data, parameters), np.full((1, 2), 0.5)
+    scalars, arrays = {}, {}
+    exec(*folder.sources([model]).values(), scalars)
+    exec(*folder.sources([regression]).values(), arrays)
+
+    def of_arrays(columns, theta):
+        loglik = derivs.likelihood(regression, columns | {"row": row})
+        value, gradient, hessian = loglik(np.repeat(theta, 2), hessian=True)
+        return value, 2 * gradient[::2], 4 * hessian[::2, ::2]
+
+    def generated_arrays(columns, theta):
+        each = np.repeat(theta, 2).reshape(-1, 2)
+        value, gradient, hessian = arrays["loglik_and_hessian"](*columns.values(), row, *each)
+        return value, 2 * np.array(gradient)[:, 0], 4 * np.array(hessian)[:, :, 0, 0]
+
+    return (
+        lambda columns, theta: derivs.likelihood(model, columns)(theta, hessian=True),
+        of_arrays,
+        lambda columns, theta: scalars["loglik_and_hessian"](*columns.values(), *theta),
+        generated_arrays,
+    )
+
+
 def score(name, law):
-    """How many points there are, and how many hold in machine code and in generated NumPy."""
+    """How many points there are, and how many hold in each target."""
     loglik, data, parameters, centre = law[0], kinds(law[1]), kinds(law[2]), law[3]
     declared = ({x: DOMAINS[kind] for x, kind in table.items()} for table in (data, parameters))
-    model = derivs.Model(**dict(zip(("data", "parameters"), declared, strict=True)), loglik=loglik)
-    generated = {"__name__": name}
-    exec(*folder.sources([model], "numpy").values(), generated)
-    counts = np.zeros(3, int)
+    functions, counts = targets(loglik, *declared), np.zeros(1 + len(TARGETS), int)
     for point, truth, tolerance in cases(name, loglik, data, parameters, centre):
         columns = {x: np.array([value]) for x, value in zip(data, point, strict=False)}
-        theta = np.array(point[len(data) :])
         counts[0] += 1
-        for target, results in enumerate(
-            (
-                derivs.likelihood(model, columns)(theta, hessian=True),
-                generated["loglik_and_hessian"](*columns.values(), *theta),
-            ),
-            1,
-        ):
-            got = np.hstack([np.ravel(part) for part in results])
+        for k, function in enumerate(functions):
+            got = np.hstack([*map(np.ravel, function(columns, np.array(point[len(data) :])))])
             wrong = np.flatnonzero(~(abs(got - truth) <= tolerance))
-            counts[target] += not len(wrong)
+            counts[1 + k] += not len(wrong)
             if len(wrong) and "--show" in sys.argv:
                 i = wrong[0]
-                print(name, ("native", "NumPy")[target - 1], point, f"[{i}]", got[i], truth[i])
+                print(name, TARGETS[k], point, wrong, got[i], truth[i])
         if counts[0] == POINTS:
             break
     return counts
 
 
 def row(title, laws):
-    points, native, generated = sum(score(name, law) for name, law in laws.items())
-    return [
-        title,
-        str(len(laws)),
-        str(points),
-        f"{native / points:.1%}",
-        f"{generated / points:.1%}",
-    ]
+    points, *held = sum(score(name, law) for name, law in laws.items())
+    return [title, str(len(laws)), str(points), *(f"{count / points:.1%}" for count in held)]
 
 
 if __name__ == "__main__":
@@ -173,4 +196,4 @@ if __name__ == "__main__":
         for title, laws in ROUNDS.items()
     }
     rows = (row(title, laws) for title, laws in chosen.items() if laws)
-    print_table(["Round", "Laws", "Points", "Machine code", "Generated NumPy"], rows)
+    print_table(["Round", "Laws", "Points", *TARGETS], rows)

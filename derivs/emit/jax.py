@@ -95,6 +95,10 @@ def _with_safe_branches(root: Node) -> Node:
     return new[root]
 
 
+def _for_jax(root: Node) -> Node:
+    return _with_safe_branches(rewrite(root, _low_order))
+
+
 JAX = Dialect(
     alias="jnp",
     imports={
@@ -106,7 +110,9 @@ JAX = Dialect(
     },
     support={"_added": _ADDED, **tensor_support.JAX, "_bessel": _BESSEL},
     float="{np}.result_type(1.0)",
+    floats="{np}.asarray(x, {np}.result_type(1.0))",
     quiet="",
     call=_call,
-    adapt=lambda root: _with_safe_branches(rewrite(root, _low_order)),
+    adapt=_for_jax,
+    adapt_tensors=_for_jax,
 )

@@ -9,6 +9,7 @@ from functools import reduce
 from operator import or_
 
 from derivs.emit import tensor_support
+from derivs.emit.numpy_forms import for_numpy
 from derivs.emit.python_tensors import TensorBody
 from derivs.emit.statements import (
     AND,
@@ -34,7 +35,6 @@ from derivs.formula.memo import Memo
 from derivs.formula.operations import SUMS
 from derivs.formula.variables import with_columns
 from derivs.lower.routine import Label, Library, Nested, Routine, flat, jointly
-from derivs.lower.tensors.banded import with_banded_systems
 from derivs.lower.tensors.sources import depending_on
 
 _HELPERS = {
@@ -43,10 +43,9 @@ def _on_floats(function: Callable[..., Values]) -> Callable[..., Values]:
     """Turn the arguments into arrays of floats."""
 
     @_wraps(function)
-    def call(*args: Values, **named: Values) -> Values:
-        floats = [{np}.asarray(x, {float}) for x in args]
-        named = {{name: {np}.asarray(x, {float}) for name, x in named.items()}}
-        {quiet}return function(*floats, **named)
+{quiet}    def call(*args: Values, **named: Values) -> Values:
+        named = {{name: {floats} for name, x in named.items()}}
+        return function(*[{floats} for x in args], **named)
 
     return call
 ''',
@@ -72,10 +71,13 @@ class Dialect:
     alias: str
     imports: Mapping[str, str]
     float: str
+    # The argument `x` as floats, and a decorator that silences warnings.
+    floats: str
     quiet: str
     # The library's own name for each function, or a snippet with a `{}` for each argument.
     call: Callable[[Node], str]
     adapt: Callable[[Node], Node] = lambda root: root
+    adapt_tensors: Callable[[Node], Node] = lambda root: root
     # The source of functions that its snippets call, by name.
     support: Mapping[str, str] = field(default_factory=dict)
 
@@ -104,9 +106,10 @@ NUMPY = Dialect(
         "_lapack.": "from scipy.linalg import lapack as _lapack",
     },
     float="{np}.float64",
-    quiet='with {np}.errstate(all="ignore"):\n            ',
+    floats="{np}.asarray(x, {np}.float64)[()]",
+    quiet='    @{np}.errstate(all="ignore")\n',
     call=_numpy_call,
-    adapt=with_banded_systems,
+    adapt_tensors=for_numpy,
     support={"_added": _ADDED, **tensor_support.NUMPY},
 )
 
@@ -144,8 +147,8 @@ class _Module:
         self.names = Names(_legal, [*self.functions.values(), *self.variables.values()])
         self.np, special = self.names.new(dialect.alias), self.names.new("special")
         self.fields = {"np": self.np, "special": special}
-        self.fields |= {"float": dialect.float.format(np=self.np)}
-        self.fields |= {"quiet": dialect.quiet.format(np=self.np)}
+        for key in ("float", "floats", "quiet"):
+            self.fields[key] = getattr(dialect, key).format(np=self.np)
         self.fields["as"] = "" if special == "special" else f" as {special}"
         self.helpers = {"on_floats": _HELPERS["on_floats"].format(**self.fields).strip()}
         self.snippets = ["{np}."]
@@ -210,7 +213,7 @@ class _Module:
         return Temporaries(Names(_legal, taken | _RESERVED), labels)
 
     def _tensor_body(self, routine: Routine, arguments: Mapping[str, str]) -> list[str]:
-        outputs = jointly(self.dialect.adapt, routine.outputs)
+        outputs = jointly(self.dialect.adapt_tensors, routine.outputs)
         varies = depending_on(lambda node: node.op in ("view", "index"))
 
         def helper(name: str) -> str:

@@ -20,7 +20,7 @@ from derivs.emit.statements import (
 )
 from derivs.formula.arrays.subscripts import Affine, inside
 from derivs.formula.graph import SAMPLES, TRUE, Node, postorder
-from derivs.lower.routine import Routine, flat
+from derivs.lower.routine import Routine
 from derivs.lower.tensors.sequences import varies_with_time
 from derivs.lower.tensors.sizes import form_of, origins
 from derivs.lower.tensors.sources import (
@@ -31,6 +31,7 @@ from derivs.lower.tensors.sources import (
     shape_of,
     size_of,
     variable,
+    views_in,
 )
 
 _OF_MATRICES = {
@@ -62,7 +63,7 @@ class TensorBody:
         self, routine: Routine, roots: Sequence[Node], arguments: Mapping[str, str]
     ) -> tuple[list[str], dict[Node, Code]]:
         shapes = routine.shapes or {}
-        head = self._sizes(routine, arguments)
+        head = self._sizes(routine, arguments) + self._layouts(roots, arguments)
         known = {variable(x, shape): Code(arguments[x]) for x, shape in shapes.items()}
         in_step = varies_with_time()
         order = postorder(*roots)
@@ -102,10 +103,18 @@ class TensorBody:
         for name, shape in shapes.items():
             wanted = _tuple([self._whole(size).text for size in shape])
             lines.append(f'{self.helper("_require")}("{name}", {arguments[name]}, {wanted})')
-        # NumPy's loops are slow along a short axis, so the samples are made adjacent.
-        order = postorder(*flat(routine.outputs))
+        return lines
+
+    def _layouts(self, roots: Sequence[Node], arguments: Mapping[str, str]) -> list[str]:
+        """NumPy's loops are slow along a short axis, so the samples are made adjacent."""
+        order, lines = postorder(*roots), []
+        rows = {node.args[0] for node in order if node.op == "gram"}
         entrywise = {
-            a for node in order if node.op != "tensor" or not node.args[1:] for a in node.args
+            a
+            for node in order
+            if node not in rows
+            and (node.op != "tensor" or not node.args[1:] or node.args[0].free == node.args[1].free)
+            for a in node.args
         }
         for source in dict.fromkeys(n.args[0] for n in order if n.op == "view" and n in entrywise):
             if (
@@ -148,12 +157,19 @@ class TensorBody:
                 return self._loop(node, args)
             case "banded":
                 return called(self.helper("_banded"), [Code(str(node.value)), *args])
+            case "gram":
+                return called(self.helper("_gram"), args)
             case "member":
                 return Code(f"{args[0].text}[{node.value}]")
             case "previous":
                 return Code(f"{self.earlier}[{node.value[0]}]")
+            case "delta" if len(node.free) == 2 and node.free == {*node.args}:
+                lengths = dict.fromkeys(self._whole(size_of(i)) for i in axes_of(node))
+                return called(f"{np}.eye", lengths)
         axes = axes_of(node)
         args = [_aligned(c, axes_of(a), axes) for a, c in zip(node.args, args, strict=True)]
+        if node.op == "only_if":
+            return called(self.helper("_only_if"), args)
         if node.op == "delta":
             return Code(f"{np}.where({args[0].at(ADD)} == {args[1].at(ADD)}, 1.0, 0.0)")
         return self.entrywise(node, args)
@@ -168,6 +184,10 @@ class TensorBody:
             return _transposed(
                 called(self.helper("_shifted"), [source, Code(shifts)]), moved, axes_of(node)
             )
+        if len(set(whole)) < len(whole) == len(pairs):
+            letter = dict(zip(axes_of(node), ascii_letters[8:], strict=False))
+            formula = f'"{"".join(map(letter.__getitem__, whole))}->{"".join(letter.values())}"'
+            return called(f"{self.np}.einsum", [Code(formula), source])
         if not is_inside or len(set(whole)) < len(whole):
             subscripts = (self._whole(i, axes_of(node)) for i in node.indices)
             return called(self.helper("_entries"), [source, *subscripts])
@@ -179,35 +199,38 @@ class TensorBody:
         own = axes_of(formula)
         if len(own) < len(node.indices):
             shape = _tuple([self._whole(size_of(i)).text for i in node.indices])
-            ones = f"{self.np}.ones({shape})"
-            body = Code(f"{_aligned(body, own, node.indices).at(MULTIPLY)} * {ones}", MULTIPLY)
+            body = _aligned(body, own, node.indices)
+            if not views_in(formula):
+                body = Code(f"1.0 * {body.at(MULTIPLY + 1)}", MULTIPLY)
+            body = called(f"{self.np}.full", [Code(shape), body])
             own = list(node.indices)
         if summed:
             places = [str(own.index(i)) for i in summed]
             along = f"axis={_tuple(places) if places[1:] else places[0]}"
-            body = called(f"{self.np}.{kind}", [body, *[Code(along)] * bool(axes)])
+            body = called(f"{body.at(ATOM)}.{kind}", [Code(along)] * bool(axes))
         return _transposed(body, [i for i in own if i in axes], axes)
 
     def _product(self, node: Node, operands: list[Code]) -> Code:
         _, axes, summed, _ = parts(node)
         sides = list(zip(operands, map(axes_of, node.args), strict=True))
-        if len(summed) == 1 and node.args[0].free & node.args[1].free == {*summed}:
-            for (a, left), (b, right) in (sides, sides[::-1]):
-                rows, columns = ([i for i in own if i in axes] for own in (left, right))
-                # The samples should be adjacent in memory, so their axis comes last.
-                is_first = bool(columns) and SAMPLES in map(size_of, rows)
-                if len(rows) < 2 and len(columns) < 2 and not is_first:
-                    a, b = (
-                        _transposed(a, left, [*rows, *summed]),
-                        _transposed(b, right, [*summed, *columns]),
-                    )
-                    code = Code(f"{a.at(MULTIPLY)} @ {b.at(MULTIPLY + 1)}", MULTIPLY)
-                    return _transposed(code, rows + columns, axes)
+        shared = node.args[0].free & node.args[1].free
+        stack = [i for i in axes if i in shared]
+        for (a, left), (b, right) in (sides, sides[::-1]) if len(summed) == 1 else ():
+            rows, columns = ([i for i in own if i not in shared] for own in (left, right))
+            # The samples should be adjacent in memory, so their axis comes last.
+            is_first = bool(columns) and SAMPLES in map(size_of, rows)
+            if {len(rows), len(columns)} <= ({1} if stack else {0, 1}) and not is_first:
+                a = _transposed(a, left, [*stack, *rows, *summed])
+                b = _transposed(b, right, [*stack, *summed, *columns])
+                code = Code(f"{a.at(MULTIPLY)} @ {b.at(MULTIPLY + 1)}", MULTIPLY)
+                return _transposed(code, stack + rows + columns, axes)
         letter = dict(zip(node.indices, ascii_letters[8:], strict=False))
         one, other, out = (
             "".join(map(letter.__getitem__, i)) for i in (sides[0][1], sides[1][1], axes)
         )
-        return called(self.helper("_contract"), [Code(f'"{one},{other}->{out}"'), *operands])
+        is_plain = shared in (node.args[0].free, node.args[1].free)
+        function = f"{self.np}.einsum" if is_plain else self.helper("_contract")
+        return called(function, [Code(f'"{one},{other}->{out}"'), *operands])
 
     def _loop(self, node: Node, terms: list[Code]) -> Code:
         step = self._steps[node][0] if node in self._steps else self.temporaries.names.new("step")
@@ -242,6 +265,8 @@ def _aligned(code: Code, own: Sequence[Node], axes: Sequence[Node]) -> Code:
 def _transposed(code: Code, own: Sequence[Node], wanted: Sequence[Node]) -> Code:
     if list(own) == list(wanted):
         return code
+    if len(own) > 2 and [*own[:-2], own[-1], own[-2]] == list(wanted):
+        return Code(f"{code.at(ATOM)}.mT")
     if len(own) == 2:
         is_transposed = code.level == ATOM and code.text.endswith(".T")
         return Code(code.text[:-2] if is_transposed else f"{code.at(ATOM)}.T")

@@ -1,13 +1,6 @@
 """Holds the source of the helpers that generated Python calls in routines of tensors."""
 
 _SHARED = {
-    "_shifted": '''
-def _shifted(array: Values, by: tuple[int, ...]) -> Values:
-    """Each entry from so many places further on, or 0 if there is none."""
-    padded = {np}.pad(array, [(max(-k, 0), max(k, 0)) for k in by])
-    pairs = zip(by, array.shape, strict=True)
-    return padded[tuple(slice(max(k, 0), max(k, 0) + length) for k, length in pairs)]
-''',
     "_require": """
 def _require(name: str, value: Values, shape: tuple[int, ...]) -> None:
     if value.shape != shape or 0 in shape:
@@ -16,16 +9,42 @@ def _require(name: str, value: Values, shape: tuple[int, ...]) -> None:
 }
 
 NUMPY = _SHARED | {
+    "_only_if": """
+def _only_if(holds: Values, value: Values, otherwise: float) -> Values:
+    return value if holds else {np}.full_like(value, otherwise, {float})[()]
+""",
+    "_shifted": '''
+def _shifted(array: Values, by: tuple[int, ...]) -> Values:
+    """Each entry from so many places further on, or 0 if there is none."""
+    source = tuple([slice(k, None) if k >= 0 else slice(k) for k in by])
+    target = tuple([slice(-k, None) if k <= 0 else slice(-k) for k in by])
+    result = {np}.zeros(array.shape)
+    result[target] = array[source]
+    return result
+''',
     "_by_columns": """
 def _by_columns(array: Values) -> Values:
-    return {np}.asfortranarray(array) if len(array) > array.shape[-1] else array
+    return {np}.asfortranarray(array) if len(array) > 16 > array.shape[-1] else array
 """,
+    "_gram": '''
+def _gram(rows: Values, weights: Values) -> Values:
+    """The sum of each row's outer square times its weight. With one sign, it is symmetric work."""
+    matrix = rows.T.reshape(-1, len(rows))
+    sign = -1.0 if weights.max() <= 0 else 1.0
+    if sign > 0 and not weights.min() >= 0:
+        total = matrix * weights @ matrix.T
+    else:
+        root = matrix * {np}.sqrt(sign * weights)
+        total = root @ root.T
+        total *= sign
+    return total.reshape(2 * rows.shape[:0:-1]).T
+''',
     "_banded": '''
 def _banded(lags: tuple[int, ...], constant: Values, *weights: Values) -> Values:
     """h[t] = constant[t] + the sum of weights[k][t]*h[t - lags[k]], along the first axis."""
     if lags[0] < 0:
-        flipped = (x[::-1] for x in (constant, *weights))
-        return _banded(tuple(-lag for lag in lags), *flipped)[::-1]
+        flipped = [x[::-1] for x in (constant, *weights)]
+        return _banded(tuple([-lag for lag in lags]), *flipped)[::-1]
     length = len(constant)
     h, pairs = constant.reshape(length, -1).copy(), list(zip(lags, weights, strict=True))
     if h.shape[1] > length:
@@ -65,8 +84,6 @@ def _contract(formula: str, a: Values, b: Values) -> Values:
         x = x.transpose([own.index(i) for i in stack + first + second])
         return x.reshape(*x.shape[: len(stack)], count(first), -1)
 
-    if not rows or not columns:
-        return {np}.einsum(formula, a, b)
     if count(rows) > count(columns):
         # The longer axis should be adjacent in memory.
         return _contract(f"{{right}},{{left}}->{{out}}", b, a)
@@ -88,6 +105,11 @@ class _Factored:
         else:
             self._sign = {np}.ones(matrix.shape[:-2])
             self._logdet = 2 * {np}.log(self.root.diagonal()).sum() * self._sign
+        # NaN for each singular matrix, which is replaced so that the others are solved.
+        self._weights = 1.0
+        if not (is_regular := {np}.isfinite(self._logdet)[..., None, None]).all():
+            self.matrix = {np}.where(is_regular, matrix, {np}.eye(self.size))
+            self._weights = {np}.where(is_regular, 1.0, {np}.nan)
 
     def sign(self) -> Values:
         return self._sign
@@ -98,11 +120,12 @@ class _Factored:
     def definite(self) -> Values:
         if self.root is not None:
             return 1.0 * {np}.isfinite(self._logdet)
-        return 1.0 * ({np}.linalg.eigvalsh(self._regular())[..., 0] * self._weights() > 0)
+        least = {np}.linalg.eigvalsh(self.matrix)[..., 0]
+        return 1.0 * ({np}.isfinite(self._logdet) & (least > 0))
 
     def inverse(self) -> Values:
         if self.root is None:
-            return {np}.linalg.inv(self._regular()) * self._weights()[..., None, None]
+            return {np}.linalg.inv(self.matrix) * self._weights
         upper = _lapack.dpotri(self.root)[0]
         return (upper + {np}.triu(upper, 1).T).reshape(self.matrix.shape)
 
@@ -112,16 +135,9 @@ class _Factored:
         if self.root is not None:
             found = _lapack.dpotrs(self.root, columns.reshape(self.size, -1))[0]
         else:
-            matrix = self._regular().mT if transposed else self._regular()
-            found = {np}.linalg.solve(matrix, columns) * self._weights()[..., None, None]
+            matrix = self.matrix.mT if transposed else self.matrix
+            found = {np}.linalg.solve(matrix, columns) * self._weights
         return found.mT.reshape(right.shape)
-
-    def _weights(self) -> Values:
-        return {np}.where({np}.isfinite(self._logdet), 1.0, {np}.nan)
-
-    def _regular(self) -> Values:
-        is_regular = {np}.isfinite(self._logdet)[..., None, None]
-        return {np}.where(is_regular, self.matrix, {np}.eye(self.size))
 ''',
     "_recur": '''
 def _recur(step: Values, shapes: list[tuple[int, ...]], backwards: bool = False) -> Values:
@@ -135,6 +151,13 @@ def _recur(step: Values, shapes: list[tuple[int, ...]], backwards: bool = False)
 }
 
 JAX = _SHARED | {
+    "_shifted": '''
+def _shifted(array: Values, by: tuple[int, ...]) -> Values:
+    """Each entry from so many places further on, or 0 if there is none."""
+    padded = {np}.pad(array, [(max(-k, 0), max(k, 0)) for k in by])
+    pairs = zip(by, array.shape, strict=True)
+    return padded[tuple(slice(max(k, 0), max(k, 0) + length) for k, length in pairs)]
+''',
     "_by_columns": """
 def _by_columns(array: Values) -> Values:
     return array

@@ -94,6 +94,7 @@ _OF_TENSORS = (
     _lowered(None, "scan", "A recurrence's equations. Its value is (runs backwards, length)."),
     _lowered(None, "loop", "Likewise, with the terms of one step as its arguments."),
     _lowered(None, "banded", "A source: a constant plus weights times its terms at some lags."),
+    _lowered(2, "gram", "A source: the sum of each row's outer square times its weight."),
     _lowered(1, "member", "A source: the array of a recurrence that its value numbers."),
     _lowered(0, "previous", "Likewise, inside the recurrence. Its value is (number, shape)."),
 )
@@ -164,6 +165,7 @@ _TABLE = (
     ),
     Operation("step", 0, "How far a derivative's path has gone.", Stage.EXPANDED),
     Operation("spread", 1, "A copy in the shape of all the arguments.", Stage.LOWERED),
+    Operation("only_if", 3, "A `where` whose condition is one for all entries.", Stage.LOWERED),
     Operation("held", 2, "(condition, value), with no gradient unless it holds.", Stage.LOWERED),
     Operation(
         "vanishes",

@@ -16,11 +16,10 @@ def _on_floats(function: Callable[..., Values]) -> Callable[..., Values]:
     """Turn the arguments into arrays of floats."""
 
     @_wraps(function)
+    @np.errstate(all="ignore")
     def call(*args: Values, **named: Values) -> Values:
-        floats = [np.asarray(x, np.float64) for x in args]
-        named = {name: np.asarray(x, np.float64) for name, x in named.items()}
-        with np.errstate(all="ignore"):
-            return function(*floats, **named)
+        named = {name: np.asarray(x, np.float64)[()] for name, x in named.items()}
+        return function(*[np.asarray(x, np.float64)[()] for x in args], **named)
 
     return call
 

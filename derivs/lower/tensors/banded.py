@@ -14,7 +14,6 @@ from derivs.lower.tensors.sources import (
     tensor,
     view,
     views_in,
-    with_views,
 )
 
 # The longest lag, and so the width of a band.
@@ -50,7 +49,12 @@ def _as_system(member: Node) -> Node:
 
         return tensor(Memo(visit, inner_parts)(formula), [t, *axes])
 
-    constant = with_views(body, lambda read: ZERO if read in lags else read)
+    def without_lags(node: Node, args: list[Node]) -> Node:
+        if node.op == "view":
+            return ZERO if node in lags else node
+        return ZERO if node.op == "mul" and ZERO in args else with_args(node, args)
+
+    constant = Memo(without_lags, inner_parts)(body)
     weights = Slopes(body, Leaves({}), lags.__contains__).first
     formulas = (constant, *(weight for _, weight in weights))
     return Node("banded", tuple(map(for_all_steps, formulas)), tuple(lags[x] for x, _ in weights))

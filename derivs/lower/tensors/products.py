@@ -68,7 +68,7 @@ def mirror_image(node: Node) -> list[Node] | None:
     )
     if not 0 < len(left) == len(right) <= MOST_MIRRORED:
         return None
-    factors = _spelt_factors(a * b)
+    factors = spelt_factors(a * b)
     for partners in permutations(right):
         if [*map(size_of, left)] == [*map(size_of, partners)]:
             swap = dict(zip([*left, *partners], [*partners, *left], strict=True))
@@ -77,7 +77,7 @@ def mirror_image(node: Node) -> list[Node] | None:
     return None
 
 
-def _spelt_factors(root: Node) -> list[Node]:
+def spelt_factors(root: Node) -> list[Node]:
     """Down to those that are no products, through entrywise tensors too."""
     found: list[Node] = []
     stack = [root]

@@ -89,6 +89,8 @@ def shape_of(source: Node) -> Shape:
             return tuple(sizes)
         case "banded", _:
             return shape_of(source.args[0])
+        case "gram", _:
+            return 2 * shape_of(source.args[0])[1:]
         case "member", k:
             scan = source.args[0]
             return (scan.value[1], *shape_of(scan.args[k])[scan.op == "scan" :])
