@@ -1,5 +1,6 @@
 """Reads repeated NAME=VALUE options as a mapping."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -18,7 +19,10 @@ Noise = Annotated[
 def assignments(given: list[str] | None, option: str) -> dict[str, str]:
     found = {}
     for text in given or []:
-        name, _, value = (part.strip() for part in text.partition("="))
+        # A name may hold one too, as in beta[region=south].
+        name, value = (
+            part.strip() for part in [*re.split(r"=(?![^[]*])", text, maxsplit=1), ""][:2]
+        )
         if not name or not value:
             raise InputError(f"{text!r} is not NAME=VALUE", f"Write {option} v=0.3.", option)
         if name in found:

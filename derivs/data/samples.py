@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -42,7 +41,7 @@ def read_data(
     built = {name: model.columns[name] for name in wanted if name in model.columns}
     plain = [name for name in (*wanted, *others) if name not in built]
     listed = [part for parts in built.values() for part in parts if part != _ONES]
-    axes = {name: count for name, count in _axes(model).items() if name in wanted}
+    axes = {name: len(shape) for name in wanted if (shape := model.shape_of(name))}
     if built or model.forms:
         forced = {_column_of(part) for part in listed if _FACTOR.fullmatch(part)}
         # A column that is also used as it stands must keep its numbers.
@@ -68,18 +67,11 @@ def read_data(
             if name in model.data:
                 _check_domain(table, name, model.data[name])
         if is_series and (table.kept is not None or table.infinite or others):
-            cause = "the table is one series, so no row can be dropped, infinite or weighted"
+            cause = "it is one series, so no row can be dropped, infinite, weighted or grouped"
             raise InputError(cause, "Fill any gaps, or give each series as a row of an array.")
     if is_series:
         return Table({name: column.T for name, column in table.columns.items()}, table.origin)
     return table
-
-
-@lru_cache(maxsize=32)
-def _axes(model: Model) -> dict[str, int]:
-    """How many each array has, in one row."""
-    shapes = {name: model.shape_of(name) for name in (*model.observations, *model.data)}
-    return {name: len(shape) for name, shape in shapes.items() if shape}
 
 
 def _is_one_series(model: Model, table: Table, wanted: list[str]) -> bool:

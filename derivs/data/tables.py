@@ -47,6 +47,11 @@ class Table:
     def rows(self) -> int:
         return len(next(iter(self.columns.values())))
 
+    def by_label(self) -> dict[str, Array]:
+        """The columns of those arrays whose entries have names."""
+        pairs = (zip(own, self.columns[x].T, strict=True) for x, own in self.labels.items())
+        return {label: column for own in pairs for label, column in own}
+
     def only(self, chosen: NDArray[np.bool_]) -> "Table":
         return self if chosen.all() else self.taken(np.flatnonzero(chosen))
 

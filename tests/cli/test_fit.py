@@ -79,7 +79,8 @@ def test_the_options_of_a_regression(run, tmp_path):
     rows = ["2,old,1,1,A", "4,old,2,3,B", "NA,new,3,1,A", "7,new,4,1,B", "7,new,5,2,C"]
     (tmp_path / "d.csv").write_text("\n".join(["y,arm,age,n,site", *rows]))
     options = ["fit", "m.toml", "d.csv", "--missing", "drop", "--weights", "n", "--threads", "1"]
-    options += ["--fixed", "b[age]=0", "--estimate", "exp(b[2])", "--intervals", "profile"]
+    options += ["--fixed", "b[age]=0", "--start", "b[arm=old]=1"]
+    options += ["--estimate", "exp(b[2])", "--intervals", "profile"]
     result = json.loads(run(*options, "--json")[1])
     assert result["params"]["b"] == pytest.approx([np.log(7), np.log(0.5), 0])
     assert result["estimates"]["exp(b[2])"] == pytest.approx(

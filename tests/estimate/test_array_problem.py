@@ -36,6 +36,9 @@ def test_a_column_is_one_series():
     scores = optimize.approx_fprime(theta, garch_terms, 1e-7, r)
     assert result.scores == pytest.approx(scores, abs=1e-3, rel=1e-4)
     assert result.bic == pytest.approx(2 * truth.fun + 3 * np.log(1500))
+    shorter = {"r": r[:900]}
+    assert result.refit(shorter).params == pytest.approx(fit(GARCH, shorter).params, abs=1e-5)
+    assert result.predict("h", shorter) == pytest.approx(result.predict("h")[:, :900])
     with pytest.raises(InputError, match="one series, so no row can be dropped"):
         fit(GARCH, {"r": np.append(np.nan, r)}, missing="drop")
 

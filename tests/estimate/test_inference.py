@@ -312,6 +312,12 @@ def test_an_infinite_cell_with_no_limit_is_refused():
         fit(NORMAL, {"y": [1, np.inf, 4]})
 
 
+def test_an_infinite_cell_of_a_design_is_refused():
+    data = votes().assign(age=votes().age.where(votes().index != 3, np.inf))
+    with pytest.raises(InputError, match="row 3, column `age`: `inf` is not a finite"):
+        fit(regression("logit", "party", "age", "educ"), data)
+
+
 def test_levels_that_are_numbers_are_ordered_and_matched_by_value(tmp_path):
     model = Model(
         sizes=["p"],

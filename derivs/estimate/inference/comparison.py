@@ -63,10 +63,5 @@ def _difference(a: Fitted, b: Fitted) -> str:
 
 def _by_name(table: Table) -> dict[str, np.ndarray]:
     """Arrays with no names for their columns are alike only if they have one shape."""
-    found: dict[str, np.ndarray] = {}
-    for name, array in table.columns.items():
-        if name in table.labels:
-            found |= zip(table.labels[name], array.T, strict=True)
-        else:
-            found[f"{name}{list(array.shape[1:]) or ''}"] = array
-    return found
+    plain = {name: array for name, array in table.columns.items() if name not in table.labels}
+    return table.by_label() | {f"{x}{list(a.shape[1:]) or ''}": a for x, a in plain.items()}

@@ -9,7 +9,8 @@ from derivs.compiled.inversion import Inverter
 from derivs.compiled.kernels import kernel
 from derivs.data.samples import read_data
 from derivs.data.tables import Array, Table
-from derivs.errors import InputError, at
+from derivs.errors import InputError
+from derivs.estimate.prepare.layout import Layout
 from derivs.estimate.prepare.task import Task
 from derivs.formula.graph import SAMPLE, Node, is_per_sample, names, plain, symbol
 from derivs.formula.variables import free_column, sums_over_samples
@@ -29,7 +30,7 @@ def estimated(task: Task, table: Table, flat: Array, formula: Any) -> tuple[Arra
     moving = [x for x in model.parameters if x in used or not used.isdisjoint(model.sources)]
     kind = "total" if model.sources else "partial"
     slopes = [Node(kind, (written, symbol(name))) for name in moving]
-    value, *found = map(np.asarray, _run(task, table, flat, (written, *slopes)))
+    value, *found = map(np.asarray, _run(task.layout, table, flat, (written, *slopes)))
     known = dict(zip(moving, found, strict=True))
     parts = [known.get(x, np.zeros(value.shape + shapes[x])) for x in model.parameters]
     return value, np.concatenate([part.reshape(*value.shape, -1) for part in parts], axis=-1)
@@ -46,9 +47,7 @@ def predicted(task: Task, table: Table, flat: Array, formula: Any, data: Any = N
         leeway = task.options.leeway(model.variables)._replace(infinite=False)
         wanted = None if needed & model.sources.keys() else needed
         table = read_data(model, data, leeway, wanted, levels=task.table.levels)
-        with at(table.origin):
-            task.check_layout(table)
-    return table.with_gaps(_run(task, table, flat, (written,))[0])
+    return table.with_gaps(_run(task.layout_for(table), table, flat, (written,))[0])
 
 
 def _read(model: Model, formula: Any) -> tuple[Node, Node]:
@@ -62,9 +61,10 @@ def _read(model: Model, formula: Any) -> tuple[Node, Node]:
     return written, whole
 
 
-def _run(task: Task, table: Table, flat: Array, formulas: tuple[Node, ...]) -> Any:
-    model, entries, compiled = task.model, task.layout.entries, _compiled(task.model, formulas)
-    values = {**table.columns, **task.layout.named(flat), **entries.named_sizes}
+def _run(layout: Layout, table: Table, flat: Array, formulas: tuple[Node, ...]) -> Any:
+    model, entries = layout.entries.model, layout.entries
+    compiled = _compiled(model, formulas)
+    values = {**table.columns, **layout.named(flat), **entries.named_sizes}
     needs_sources = not model.sources.keys().isdisjoint(compiled.names)
     if needs_sources and entries.scalar_model:
         columns = {x: table.columns[x] for x in (*model.observations, *model.data)}

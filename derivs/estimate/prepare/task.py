@@ -23,6 +23,7 @@ from derivs.estimate.restatement import INFINITE
 from derivs.estimate.structure.margins import KINKS, declared
 from derivs.formula.arrays.axes import shape
 from derivs.formula.graph import ZERO, Node, contains, names, number, plain, replace_all, symbol
+from derivs.lower.tensors.sizes import sizes_in
 from derivs.model.model import Model
 
 _MOST_COPIED = 1 << 17  # bytes
@@ -51,16 +52,13 @@ class Task:
         if model.sources and options.weights is not None:
             table = _repeated(table, options.weights)
         self.table = table
-        if like:
-            with at(table.origin):
-                like.check_layout(table)
         # A result reads its data again later, by when a loop may have reused the arrays.
         is_small = sum(column.nbytes for column in table.columns.values()) <= _MOST_COPIED
         if is_small:
             table.columns.update({name: column.copy() for name, column in table.columns.items()})
         self._marks = None if is_small else _marks(table)
         if like:
-            self.layout = like.layout
+            self.layout = like.layout_for(table)
         else:
             entries = entries_for(model, table, options.sizes, options.fixed, start)
             self.layout = Layout(entries, table.labels, options.fixed)
@@ -101,16 +99,26 @@ class Task:
         if self._marks is not None and self._marks != _marks(self.table):
             raise InputError("the data were overwritten after the fit", "Give `fit` a copy.")
 
-    def check_layout(self, table: Table) -> None:
-        """Refuse new data whose arrays differ from ours."""
+    def layout_for(self, table: Table) -> Layout:
+        """For new data. Their arrays must be like ours, but a series may have another length."""
+        model, changed = self.model, set[Node]()
         for name in [x for x, array in table.columns.items() if array.ndim > 1]:
             ours, theirs = self.table.columns[name].shape[1:], table.columns[name].shape[1:]
             if ours != theirs:
-                cause = f"each row of `{name}` has the shape {theirs}, not {ours} as fitted"
-                raise InputError(cause, "Give the same columns.")
+                axes = zip(model.shape_of(name), ours, theirs, strict=True)
+                changed.update(own := sizes_in(size for size, a, b in axes if a != b))
+                shared = sizes_in(size for x in model.parameters for size in model.shape_of(x))
+                if not own or not changed.isdisjoint(shared):
+                    cause = f"each row of `{name}` has the shape {theirs}, not {ours} as fitted"
+                    raise InputError(cause, "Give the same columns.", table.origin)
             if (labels := self.table.labels.get(name)) and table.labels.get(name, labels) != labels:
                 cause = f"`{name}` does not have the columns {', '.join(labels):.200}, as fitted"
-                raise InputError(cause, "Give the same, in the same order.")
+                raise InputError(cause, "Give the same, in the same order.", table.origin)
+        if not changed:
+            return self.layout
+        named = self.layout.entries.named_sizes
+        sizes = {name: n for name, n in named.items() if model.sizes[name] not in changed}
+        return Layout(entries_for(model, table, sizes), self.table.labels, self.options.fixed)
 
     def _prior(self) -> Node:
         """What the options add to the log-likelihood, in the free parameters."""
@@ -166,8 +174,9 @@ def _ends(entries: Entries, table: Table) -> tuple[tuple[str, int], ...]:
     is_written = entries.scalar_model is not None and not model.sources
     zeros = singular_at_zero(model) if is_written else []
     ends = [(name, 0) for name in zeros if name in columns and not columns[name].all()]
+    given = table.by_label() | columns if table.infinite else {}
     for name, row in table.infinite.items():
-        own = [(name, sign) for sign in (-1, 1) if sign * np.inf in columns[name]]
+        own = [(name, sign) for sign in (-1, 1) if sign * np.inf in given.get(name, ())]
         if not all(is_written and name in model.data and has_limit(model, *x) for x in own):
             raise InputError(
                 "`inf` is not a finite number, and the likelihood has no known limit there",
