@@ -41,7 +41,9 @@ LONGER = {
 
 def measure(cases, folder):
     for name, (model, truth, laws) in cases.items():
-        derivs.fit(model, derivs.simulate(model, 10_000, truth, laws), progress=False)
+        data = derivs.simulate(model, 10_000, truth, laws)
+        # A second fit compiles the check of rounding.
+        derivs.fit(model, data, progress=False).refit(data)
         for rows in (100_000, 1_000_000, 10_000_000):
             data = derivs.simulate(model, rows, truth, laws)
             if "CSV" in name:

@@ -1,9 +1,10 @@
 """Whole warm fits, standard errors included, beside the libraries that specialise in them.
 
 Regressions race statsmodels and scikit-learn, each with its default solver and with Newton's.
-scikit-learn gives no standard errors, so NumPy computes them from its fitted probabilities. A peer
-counts if its estimates are within a tenth of a standard error of the maximum; scikit-learn's
-tolerance is tightened until they are. `refit` races iminuit, and GARCH(1, 1) races arch.
+scikit-learn gives no standard errors, so NumPy computes them from its fitted probabilities. Its
+tolerance is tightened until its estimates are within a tenth of a standard error of the maximum.
+On the largest tables, only the peer runs that was fastest on the last smaller one with as many
+covariates. `refit` races iminuit, and GARCH(1, 1) races arch.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import time
 import timeit
 import warnings
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from scipy import special, stats
@@ -23,11 +24,14 @@ import derivs
 
 CLASSES = 3
 CLOSE = 0.1  # standard errors
-SIZES = [(200, 3), (200, 10), (2000, 40), (2000, 200), (10_000, 3), (10_000, 40), (10_000, 200)]
-SIZES += [(100_000, 10), (100_000, 200), (1_000_000, 3), (1_000_000, 40), (1_000_000, 200)]
+SIZES = [(200, 3), (200, 40), (2000, 10), (2000, 200), (10_000, 3), (10_000, 10), (10_000, 40)]
+SIZES += [(10_000, 200), (100_000, 10), (100_000, 200), *((1_000_000, p) for p in (3, 40, 200))]
 QUICK_SIZES = [(200, 3), (2000, 40), (10_000, 3), (10_000, 40)]
-# Beyond so many cells statsmodels needs several copies of the design, or minutes.
-MOST_CELLS = {"logit": 5e7, "Poisson": 5e7, "negative binomial": 5e7, "multinomial": 5e7}
+LARGE = 1e7  # cells
+LONG = 0.5  # seconds, from which a run is not repeated
+TOLERANCES = 1e-4, 1e-5, 1e-6, 1e-8
+# Rows times covariates squared. Beyond it, statsmodels takes minutes over this Hessian.
+MOST_NEGATIVE_BINOMIAL = 5e8
 LOGLIKS = {
     "logit": "y*eta - log(1 + exp(eta))",
     "Poisson": "y*eta - exp(eta) - loggamma(y + 1)",
@@ -36,33 +40,42 @@ LOGLIKS = {
 }
 
 
-def best_times(runners, clock, seconds=0.3):
-    """The least time of each, in turns. One that is far behind is not run again."""
-    best = dict.fromkeys(runners, np.inf)
+def timed(run, clock):
+    started = clock()
+    return run(), clock() - started
+
+
+def best_times(runners, clock, seconds=0.3, known=None):
+    """The least time of each, in turns. One that is slow, or far behind, is not run again."""
+    best = dict.fromkeys(runners, np.inf) | (known or {})
     rounds, end = 0, time.perf_counter() + seconds
     while rounds < 2 or time.perf_counter() < end:
         for name, run in runners.items():
-            if rounds and best[name] > max(
-                0.05, 3 * min(t for x, t in best.items() if x != "arrays" or x == name)
-            ):
+            fastest = min(t for x, t in best.items() if x != "arrays" or x == name)
+            is_known = rounds or name in (known or ())
+            if is_known and best[name] > min(LONG, max(0.1, 3 * fastest)):
                 continue
             # A short fit runs several times, since the first pays for what the last runner left.
             turn = time.perf_counter() + BURST
             while time.perf_counter() < turn:
-                started = clock()
-                run()
-                best[name] = min(best[name], clock() - started)
+                best[name] = min(best[name], timed(run, clock)[1])
         rounds += 1
     return best
 
 
-def regression_data(family, rows, covariates):
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((rows, covariates + 1))
+@lru_cache(maxsize=1)
+def design(rows, covariates):
+    x = np.random.default_rng(0).standard_normal((rows, covariates + 1))
     # Neighbouring columns are correlated, as real ones are.
-    for j in range(2, covariates + 1):
-        x[:, j] = 0.8 * x[:, j] + 0.6 * x[:, j - 1]
+    for block in np.array_split(x, -(-rows // 2000)):
+        for j in range(2, covariates + 1):
+            block[:, j] = 0.8 * block[:, j] + 0.6 * block[:, j - 1]
     x[:, 0] = 1
+    return x
+
+
+def regression_data(family, rows, covariates):
+    x, rng = design(rows, covariates), np.random.default_rng(1)
     eta = x @ rng.normal(0, 0.7 / np.sqrt(covariates), (covariates + 1, CLASSES - 1))
     y = {
         "logit": lambda: eta[:, 0] + rng.logistic(size=rows) > 0,
@@ -153,44 +166,60 @@ def by_scikit_learn(family, y, x, solver, tolerance):
     return slopes.ravel(), np.sqrt(np.diag(np.linalg.inv(information)))
 
 
-def peers(family, y, x, estimates, errors):
-    def is_close(run):
-        return np.abs((run()[0] - estimates) / errors).max() < CLOSE
-
-    found = {}
-    if x.size <= MOST_CELLS[family] or family == "negative binomial":
-        methods = ["bfgs"] if family == "negative binomial" else ["newton"]
-        runs = {f"statsmodels ({m})": partial(by_statsmodels, family, y, x, m) for m in methods}
-        found |= {name: run for name, run in runs.items() if x.size > 1e6 or is_close(run)}
-    for solver in ("lbfgs", "newton-cholesky") if family != "negative binomial" else ():
-        runs = (partial(by_scikit_learn, family, y, x, solver, t) for t in (1e-4, 1e-5, 1e-6, 1e-8))
-        if run := next(filter(is_close, runs), None):
-            found[f"scikit-learn ({solver})"] = run
+def peers(family, y, x):
+    """For each, its runs from the loosest tolerance to the tightest."""
+    if family == "negative binomial":
+        is_feasible = x.size * x.shape[1] <= MOST_NEGATIVE_BINOMIAL
+        runs = [partial(by_statsmodels, family, y, x, "bfgs")]
+        return {"statsmodels (bfgs)": runs} if is_feasible else {}
+    found = {"statsmodels (newton)": [partial(by_statsmodels, family, y, x, "newton")]}
+    for solver in ("lbfgs", "newton-cholesky"):
+        runs = [partial(by_scikit_learn, family, y, x, solver, t) for t in TOLERANCES]
+        found[f"scikit-learn ({solver})"] = runs
     return found
 
 
-def regression_row(family, rows, covariates, clock):
+def accurate(candidates, estimates, errors, clock):
+    """The first run of each peer that comes close enough, and how long it took."""
+    runners, times = {}, {}
+    for name, runs in candidates.items():
+        for run in runs:
+            (found, _), seconds = timed(run, clock)
+            # statsmodels has no other tolerance to try, so it counts as it is.
+            if len(runs) == 1 or np.abs((found - estimates) / errors).max() < CLOSE:
+                runners[name], times[name] = run, seconds
+                break
+    return runners, times
+
+
+def regression_row(family, rows, covariates, clock, winners):
     y, x = regression_data(family, rows, covariates)
     responses = {f"y{k}": 1.0 * (y == k) for k in range(1, CLASSES)}
     whole = {"x": x, "y": np.column_stack([*responses.values()]) if family == "multinomial" else y}
     runners = {"arrays": partial(ours, with_arrays(family), whole)}
     estimates, errors = map(flat, runners["arrays"]())
-    others = peers(family, y, x, estimates, errors)
-    times = best_times(runners | others, clock)
+    candidates = peers(family, y, x)
+    if x.size > LARGE and (winner := winners.get((family, covariates))) in candidates:
+        candidates = {winner: candidates[winner]}
+    # An untimed run on a few rows pays for the imports.
+    for runs in peers(family, y[:1000], x[:1000, :2]).values():
+        runs[0]()
+    others, known = accurate(candidates, estimates, errors, clock)
+    times = best_times(runners | others, clock, known=known)
     # The named columns are made only now, so that they and a peer's copies never share the memory.
-    named = {f"x{j}": x[:, j].copy() for j in range(1, covariates + 1)} | responses | {"y": y}
+    columns = np.empty(x.shape[::-1])
+    for first in range(0, rows, 2000):
+        columns[:, first : first + 2000] = x[first : first + 2000].T
+    named = {f"x{j}": column for j, column in enumerate(columns)} | responses | {"y": y}
     by_name = partial(ours, with_names(family, covariates), named)
     if np.abs((flat(by_name()[0]) - estimates) / errors).max() > 1e-3:
         raise SystemExit(f"the two spellings of the {family} fit disagree")
-    times |= {"names": best_times({"names": by_name}, clock, 0.1)["names"]}
-    peer = min(others, key=times.get)
-    own = [times["arrays"], times["names"]]
-    cells = (
-        *(1e3 * t for t in (*own, times[peer])),
-        peer,
-        *(f"{times[peer] / t:.1f}" for t in own),
-    )
-    return family, f"{rows:,}", covariates, *cells
+    own = [times["arrays"], best_times({"names": by_name}, clock, 0.1)["names"]]
+    cells = family, f"{rows:,}", covariates, *(1e3 * t for t in own)
+    if not others:
+        return *cells, "", "not run", "", ""
+    peer = winners[family, covariates] = min(others, key=times.get)
+    return *cells, 1e3 * times[peer], peer, *(f"{times[peer] / t:.1f}" for t in own)
 
 
 LAWS = {
@@ -320,7 +349,8 @@ if __name__ == "__main__":
     if "regressions" in options.parts:
         header = ["Model", "Rows", "Covariates", "Arrays, ms", "Names, ms", "Peer, ms"]
         header += ["Fastest peer", "Lead, arrays", "Lead, names"]
-        print_table(header, (regression_row(f, *s, clock) for f in options.families for s in sizes))
+        row = partial(regression_row, clock=clock, winners={})
+        print_table(header, (row(family, *size) for size in sizes for family in options.families))
     if "small" in options.parts:
         header = ["Fit", "Rows", "derivs, ms", "Peer, ms", "Peer", "Lead", "Gap, in SE"]
         print_table(header, [*(refit_row(name, clock) for name in LAWS), garch_row(clock)])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -141,7 +142,10 @@ class Evaluation:
         return views
 
 
+_sizes_in = lru_cache(maxsize=128)(sizes_in)
+
+
 def _require_fixed(routine: Routine, sizes: Sizes) -> None:
-    for size in sizes_in(flat(routine.outputs)):
+    for size in _sizes_in(tuple(flat(routine.outputs))):
         if size not in sizes:
             raise InputError(f"no array fixes the size `{size.value}`", "Give it in `sizes`.")

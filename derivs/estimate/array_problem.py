@@ -13,7 +13,7 @@ from derivs.compiled.kernels import kernel
 from derivs.compiled.likelihoods import Likelihood, likelihood, unchecked_sum
 from derivs.data.tables import Array, Columns
 from derivs.estimate.problem import Local, Problem, finite
-from derivs.estimate.programs import FEW_PARAMETERS, Programs
+from derivs.estimate.programs import Programs
 from derivs.estimate.progress import Stage
 from derivs.estimate.restatement import restated
 from derivs.estimate.structure.margins import has_kinks
@@ -129,7 +129,7 @@ class ArrayProblem(Problem):
 
     @property
     def _has_quicker_slope(self) -> bool:
-        return len(self.box.low) > FEW_PARAMETERS or self.programs.has_kinks
+        return True
 
     def _on(self, arrays: Columns) -> Self:
         return type(self)(self.programs, arrays, self.stage, self.embedding)

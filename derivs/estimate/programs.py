@@ -21,7 +21,7 @@ from derivs.lower.routine import flat
 from derivs.model.model import Model
 from derivs.native.kernel import Kernel
 
-FEW_PARAMETERS = 10  # up to which one kernel for the whole Hessian is quicker than BLAS
+_FEW_PARAMETERS = 10  # up to which one kernel for the whole Hessian is quicker than BLAS
 
 
 class Programs:
@@ -82,7 +82,7 @@ class Programs:
     def regression(self) -> Regression | None:
         """The way to evaluate a likelihood whose many parameters act through few predictors."""
         size = len(self.model.parameters)
-        if size <= FEW_PARAMETERS or not self.predictors:
+        if size <= _FEW_PARAMETERS or not self.predictors:
             return None
         regression = Regression(self.model, self.predictors, self.is_thorough)
         return regression if 2 * len(regression.places) <= size else None

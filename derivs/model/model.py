@@ -1,6 +1,7 @@
 """The `Model`, with its variables, formulas and derivatives."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -96,7 +97,13 @@ class Model(Declared, Displayed):
 
     def shape_of(self, name: str) -> tuple[Node, ...]:
         """A variable's shape, for one sample if it has samples."""
-        return shape(self.calculus.variable(name))
+        if name not in self._shapes:
+            self._shapes[name] = shape(self.calculus.variable(name))
+        return self._shapes[name]
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[Node, ...]]:
+        return {}
 
     def comparable(self, formula: Any) -> Node:
         """Like `expand`, with each observation replaced by its mixing formula."""

@@ -14,8 +14,9 @@ from derivs.estimate.optimise.descent import Descent, descend
 from derivs.estimate.problem import Problem
 
 _LEAST_WORK = 1e6  # rows times parameters squared
-_FEWEST_ROWS, _ROWS_PER_PARAMETER = 400, 4  # of the sample that finds the way
-_GUIDE_ROWS_PER_PARAMETER = 60  # of the one whose Hessian guides the steps on all the rows
+_CHEAP_WORK = 4e5
+_FEWEST_ROWS, _ROWS_PER_COLUMN = 400, 4  # of the sample that finds the way
+_GUIDE_ROWS_PER_COLUMN = 60  # of the one whose Hessian guides the steps on all the rows
 _GUIDE_SHARES = 1 / 32, 1 / 4  # of the table: the least and the most
 _ROUGH_GAIN = 3  # nats for each parameter, of which a sample's noise makes a half
 _STEPS = 40
@@ -30,14 +31,18 @@ def is_large(problem: Problem) -> bool:
 def approach(problem: Problem, theta: Array, gain: float) -> Array:
     """A point from which about `gain` is left, or else `theta`."""
     size, (least, most) = len(theta), (share * problem.rows for share in _GUIDE_SHARES)
-    first = max(_FEWEST_ROWS, _ROWS_PER_PARAMETER * size)
-    second = int(min(max(_GUIDE_ROWS_PER_PARAMETER * size, least), most))
+    assert problem.programs.regression is not None
+    width = max(design.width for design in problem.programs.regression.designs)
+    first = max(_FEWEST_ROWS, _ROWS_PER_COLUMN * width)
+    second = max(int(min(max(_GUIDE_ROWS_PER_COLUMN * width, least), most)), 2 * first)
+    # A guide that costs little finds the way too.
+    first = second if second * size**2 < _CHEAP_WORK else first
     scout, rough = problem.sample(first), _ROUGH_GAIN * size
     start, local, is_level = ascend(scout.exact, scout.box, theta, scout.bulk, None, rough)
     if local is None or not is_level:
         return theta
-    hessian, guide = local.hessian / scout.rows, problem.sample(max(second, 2 * first))
-    if guide is not problem:
+    hessian = local.hessian / scout.rows
+    if first < second and (guide := problem.sample(second)) is not problem:
         if (found := _descended(guide, start, hessian, size)) is None:
             return theta
         if (local := guide.exact(start := found.point)) is None:
@@ -51,7 +56,7 @@ def approach(problem: Problem, theta: Array, gain: float) -> Array:
 
 
 def _descended(problem: Problem, start: Array, mean_hessian: Array, gain: float) -> Descent | None:
-    factor, failure = lapack.dpotrf(mean_hessian * -problem.rows)
+    factor, failure = lapack.dpotrf(mean_hessian.T * -problem.rows, lower=True, overwrite_a=True)
     if failure:
         return None
     found = descend(
@@ -66,4 +71,4 @@ def _loss(problem: Problem, theta: Array) -> tuple[float, Array]:
 
 
 def _solved(factor: Array, vector: Array) -> Array:
-    return blas.dtrsv(factor, blas.dtrsv(factor, vector, trans=1))
+    return blas.dtrsv(factor, blas.dtrsv(factor, vector, lower=True), lower=True, trans=True)

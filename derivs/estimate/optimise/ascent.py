@@ -86,7 +86,9 @@ def _ascend_in(
 
 def newton_step(gradient: Array, hessian: Array, ridge: float = SINGULAR) -> Array | None:
     """The step to the top of the quadratic, if that has one."""
-    _, step, failure = lapack.dposv(hessian * _negated_with_ridge(len(gradient), ridge), gradient)
+    # Transposed, it is in the order that LAPACK works on in place.
+    bend = (hessian * _negated_with_ridge(len(gradient), ridge)).T
+    _, step, failure = lapack.dposv(bend, gradient, lower=True, overwrite_a=True)
     return None if failure else step
 
 

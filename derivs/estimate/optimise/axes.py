@@ -17,5 +17,5 @@ def principal_axes(information: Array) -> tuple[Array, Array]:
 
 def standard_axes(hessian: Array) -> Array | None:
     """As columns, steps of one standard error that whiten the Hessian, if it is definite."""
-    factor, failure = lapack.dpotrf(-hessian)
-    return None if failure else lapack.dtrtri(factor)[0]
+    factor, failure = lapack.dpotrf(-hessian.T, lower=True, overwrite_a=True)
+    return None if failure else lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T

@@ -5,6 +5,7 @@ A buffer is named by the node whose values it holds, or for an output by its num
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from derivs.formula.arrays.axes import Shape
@@ -28,6 +29,7 @@ def access(node: Node) -> Access:
     return Access(node, tuple(axes_of(node)))
 
 
+@lru_cache(maxsize=4096)
 def buffer_shape(node: Node) -> Shape:
     """Factors are stored for each matrix, in a layout that is the target's own."""
     if node.op == "factored":

@@ -64,7 +64,7 @@ class BoundData:
                 self._hold(own := variable(f"#kept{len(self._kept)}", shape_of(source)), array)
                 self._kept[source], self._room = own, self._room - array.nbytes
         kept = {node: view(self._kept[source], axes_of(node)) for node, source in found.items()}
-        return self._runner(replace_all(root, kept).args, sizes)
+        return self._runner(replace_all(root, kept).args if kept else outputs, sizes)
 
     def _runner(self, outputs: tuple[Node, ...], sizes: Mapping[Node, int]) -> Runner:
         return Runner(outputs, sizes, self.machine, self._arrays, self._rows)

@@ -74,9 +74,7 @@ class Runner:
         rows: Rows | None = None,
     ) -> None:
         """`data` are the variables that all runs share."""
-        order = postorder(*outputs)
-        axes = (size_of(i) for node in order if node.op == "tensor" for i in node.indices)
-        self.sizes, self._variables = sizes, [node for node in order if node.op == "variable"]
+        self.sizes, (axes, self._variables) = sizes, _axes_and_variables(outputs)
         given = {x: data[x] for x in self._variables if x in data} if data else {}
         packed = frozenset(x for x, array in given.items() if isinstance(array, Packed))
         self._program = _compiled(outputs, *(rows or choose_rows(axes, sizes)), packed, machine)
@@ -110,6 +108,13 @@ class Runner:
             workspace.attach(k, array)
         workspace.prepare()
         return partial(self._program.run, workspace)
+
+
+@lru_cache(maxsize=128)
+def _axes_and_variables(outputs: tuple[Node, ...]) -> tuple[set[Node], list[Node]]:
+    order = postorder(*outputs)
+    axes = {size_of(i) for node in order if node.op == "tensor" for i in node.indices}
+    return axes, [node for node in order if node.op == "variable"]
 
 
 def choose_rows(axes: Iterable[Node], sizes: Mapping[Node, int]) -> Rows:
