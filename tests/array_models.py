@@ -157,6 +157,30 @@ def garch(rng, n, length=12):
     return Case(keys, {"r": rng.normal(size=(n, length))}, theta, rows)
 
 
+def kalman(rng, n, length=6):
+    """One recurrence reads another, which needs no data."""
+
+    def rows(y, q, h):
+        level, spread, total = 0, 1, 0
+        for seen in y.T:
+            total -= (np.log(spread + h) + (seen - level) ** 2 / (spread + h)) / 2
+            gain = spread / (spread + h)
+            level, spread = level + gain * (seen - level), gain * h + q
+        return total + q * y[:, -1]
+
+    keys = {
+        "sizes": ["T"],
+        "data": {"y": "real[T]"},
+        "parameters": {"q": "(0, oo)", "h": "(0, oo)"},
+        "define": {
+            **{"P[1]": "1", "P[t]": "P[t - 1]*h/(P[t - 1] + h) + q", "m[1]": "0"},
+            "m[t]": "m[t - 1] + P[t - 1]/(P[t - 1] + h)*(y[t - 1] - m[t - 1])",
+        },
+        "loglik": "q*y[T] - sum(log(P[t] + h) + (y[t] - m[t])^2/(P[t] + h), t)/2",
+    }
+    return Case(keys, {"y": rng.normal(size=(n, length))}, {"q": 0.3, "h": 0.8}, rows)
+
+
 def hidden_markov(rng, n, length=5, states=2):
     """Two members that are vectors, one of which uses the other's term at the same step."""
     keys = {
@@ -230,4 +254,4 @@ def awkward(rng, n, p=4):
     return Case(keys, data, theta | {"c": rng.normal(size=2)}, rows)
 
 
-CASES = [logistic, softmax, normal, mixture, ica, garch, hidden_markov, process, awkward]
+CASES = [logistic, softmax, normal, mixture, ica, garch, kalman, hidden_markov, process, awkward]

@@ -168,7 +168,7 @@ class TensorFunction:
         tests = [
             f"{self._whole(i).text} >= 1 && {self._whole(i).text} <= {self._whole(size).text}"
             for i, size in pairs
-            if not is_whole_axis(i, size)
+            if not is_whole_axis(i, size) and form_of(i) != form_of(size)
         ]
         entry = self._entry(where)
         return Code(f"{' && '.join(tests)} ? {entry} : 0.0", CHOICE) if tests else Code(entry)

@@ -8,9 +8,10 @@ is masked. The mask is a factor and no branch, so that sums are still regrouped.
 from collections.abc import Collection
 from functools import partial, reduce
 
-from derivs.formula.functions import equal, log
+from derivs.formula.functions import FUNCTIONS, equal, log
 from derivs.formula.graph import (
     FALSE,
+    HALF,
     ONE,
     TRUE,
     ZERO,
@@ -92,6 +93,8 @@ class Zeros:
 
     def _masked(self, old: Node, args: list[Node]) -> Node:
         node = with_args(old, args)
+        if old.op in FUNCTIONS and FUNCTIONS[old.op].ends and self._moves(old.args[-1]):
+            return self._off_ends(old, args)
         if old.op not in _STEEP or not self._moves(old):
             return node
         if old.op == "pow" and (is_integer(old.args[1]) or not self._moves(old.args[0])):
@@ -111,6 +114,15 @@ class Zeros:
             if point:
                 filled += where(pinned, build(old.op, point), 0)
         return mask * with_args(old, [u, *args[1:]]) + filled
+
+    def _off_ends(self, old: Node, args: list[Node]) -> Node:
+        """A law's tail is constant at an end of the support, where its density may be infinite."""
+        x, mask, filled = args[-1], ONE, ZERO
+        for end, value in FUNCTIONS[old.op].ends:
+            if (pinned := self._zero(old.args[-1] - end)) is not FALSE:
+                x, mask = x + where(pinned, HALF - end, 0), mask * where(pinned, 0, 1)
+                filled += where(pinned, value, 0) if value else ZERO
+        return mask * with_args(old, [*args[:-1], x]) + filled
 
     def _is_positive(self, exponent: Node) -> bool:
         # A mean log-likelihood is NaN outside the declared domain anyway.

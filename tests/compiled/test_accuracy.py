@@ -111,6 +111,58 @@ def test_generated_source_keeps_the_digits_of_small_differences(formula, points)
     np.testing.assert_allclose(module(model)["f"](x, q, 2.5), expected, rtol=1e-12)
 
 
+def test_generated_source_keeps_the_digits_of_a_beta_binomial_law():
+    law = "log(binomial(n, y)*beta(y + a, n - y + b)/beta(a, b))"
+    keys = {"data": {"y": "count", "n": "count"}, "parameters": dict.fromkeys("ab", "(0, oo)")}
+    generated = module(derivs.Model(**keys, loglik=law))["loglik_and_gradient"]
+    points = [
+        (3, 9, 2, 1.5),
+        (0, 900, 1e-9, 3),
+        (0, 9e9, 0.1, 3),
+        (1100, 8e12, 5, 4e10),
+        (1e12, 3e12, 1e13, 3e13),
+    ]
+    with mpmath.workdps(80):
+        for point in points:
+            y, n, *theta = map(mpmath.mpf, point)
+
+            def term(a, b, y=y, n=n):
+                return mpmath.log(
+                    mpmath.binomial(n, y) * mpmath.beta(y + a, n - y + b) / mpmath.beta(a, b)
+                )
+
+            true = [float(mpmath.diff(term, theta, order)) for order in ((0, 0), (1, 0), (0, 1))]
+            assert flat(generated(*point)) == pytest.approx(true, rel=1e-9, abs=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("term", "true"),
+    [
+        ("-log(1 + y^m)", -2000 * np.log(1e9)),
+        ("log((3 - m/1000)^y/2^y)", -1e9 * np.log(2)),
+        ("log(1/(m*(Phi(1/m - 40) - Phi(-40))))", None),
+    ],
+)
+def test_generated_regressions_are_rewritten_as_scalar_likelihoods_are(term, true):
+    model = derivs.Model(
+        sizes=["p"],
+        data={"y": "(0, oo)", "x": "(0, oo)[p]"},
+        parameters={"b": "(0, oo)[p]"},
+        define={"m": "x @ b"},
+        loglik=term,
+    )
+    with mpmath.workdps(50):
+        gap = mpmath.ncdf(mpmath.mpf(1) / 2000 - 40) - mpmath.ncdf(-40)
+        true = true or -float(mpmath.log(2000 * gap))
+    assert module(model)["loglik"]([1e9], [[1, 1]], [500, 1500]) == pytest.approx(true, rel=1e-9)
+
+
+def test_the_logarithm_of_a_power_keeps_its_sign():
+    model = derivs.Model(data={"x": "real", "k": "real"}, kernels={"f": "log(x^k*(x - 1))"})
+    found = module(model)["f"]([-2, -2, 3, 0], [3, 2, 2000, 1])
+    np.testing.assert_allclose(found, [np.log(24), np.nan, 2000 * np.log(3) + np.log(2), -np.inf])
+
+
 def test_the_entries_of_arrays_are_rewritten_too():
     [case] = [case for case in CASES if case["name"] == "nbin"]
     model = derivs.Model(

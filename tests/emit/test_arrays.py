@@ -4,7 +4,7 @@ from ctypes import c_double, c_ssize_t
 
 import numpy as np
 import pytest
-from array_models import CASES, awkward, differences, garch, hidden_markov, normal, softmax
+from array_models import CASES, awkward, differences, garch, hidden_markov, kalman, normal, softmax
 from emit_targets import c_library, jax, module
 
 ROWS = 70
@@ -58,7 +58,8 @@ def test_generated_functions_check_shapes():
 
 
 @pytest.mark.parametrize(
-    ("make", "sizes"), [(softmax, (4, 3)), (normal, (3,)), (hidden_markov, (2, 5)), (awkward, (4,))]
+    ("make", "sizes"),
+    [(softmax, (4, 3)), (normal, (3,)), (hidden_markov, (2, 5)), (awkward, (4,)), (kalman, (6,))],
 )
 def test_c(make, sizes, tmp_path):
     case = make(np.random.default_rng(4), ROWS)

@@ -73,6 +73,18 @@ def test_likelihoods_of_smooth_functions(formula):
     assert hessian == pytest.approx(np.array([[aa, ab], [ab, bb]]))
 
 
+@pytest.mark.parametrize("shape", [0.5, 1, 2.5])
+def test_a_tail_is_constant_at_the_end_of_its_support(shape):
+    def chance(a, b):
+        return mp.log(mp.gammainc(a, 0, 1 / b, regularized=True))
+
+    loglik = "log(gammainc(a, (x + 1)/b) - gammainc(a, x/b)) + log(1 - betainc(a, b, x/(1 + b)))"
+    found = derivs.likelihood(derivs.Model(**VARIABLES, loglik=loglik), {"x": [0.0]})
+    _, gradient, hessian = found.second_order([shape, 2.0])
+    true = [float(mp.diff(chance, (shape, 2), order)) for order in ORDERS.values()]
+    assert [*gradient, *hessian[0], hessian[1, 1]] == pytest.approx(true)
+
+
 def test_a_mask_lapses_when_its_zero_moves():
     model = derivs.Model(parameters={"c": "real", "x": "real"})
     assert derivs.kernel(model, "partial((c*x)^(5/2), c, x)")(c=2.0, x=0.0) == 0

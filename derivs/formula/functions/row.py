@@ -77,6 +77,8 @@ class Function:
     # The functions that keep the digits of log(f), and of 1 - f.
     logarithm: str = ""
     complement: str = ""
+    # Pairs of an end of the last argument, 0 or 1, and the value there whatever the others are.
+    ends: tuple[tuple[int, int], ...] = ()
 
     # SymPy's name for it, or a function of the module `sympy` and the arguments.
     sympy: str | Callable[..., Any] = ""

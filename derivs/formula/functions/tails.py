@@ -49,6 +49,8 @@ class Tails:
     log_density: Formula
     # The derivatives of that by the shapes.
     log_density_slopes: Callable[..., dict[By, Node]]
+    # The finite ends of the support.
+    ends: tuple[int, ...]
     # Where x is off each end of the support.
     off_ends: Callable[[Node], tuple[Node, Node]]
     # Where the lower tail is the one to integrate.
@@ -76,6 +78,7 @@ class Tails:
                     cost=_BALL_COST * 2 ** (len(by) + 2),
                     slopes=partial(self._slopes, LOWER, by),
                     recipe=partial(self._recipe, LOWER, by),
+                    ends=tuple((end, 0) for end in self.ends),
                 )
             for side in (LOWER, UPPER):
                 if not by:
@@ -86,6 +89,7 @@ class Tails:
                     means=partial(self._log_means, side, by),
                     slopes=partial(self._log_slopes, side, by),
                     recipe=partial(self._log_recipe, side, by),
+                    ends=tuple((end, 0) for end in self.ends if end == (side == LOWER)),
                 )
 
     def _tail_row(self, side: int) -> Function:
@@ -108,6 +112,7 @@ class Tails:
             recipe=partial(self._recipe, side, ()),
             logarithm=f"log_{name}",
             complement=self._tail(-side),
+            ends=tuple((end, end if is_lower else 1 - end) for end in self.ends),
             sympy=self.sympy if is_lower else "",
             numpy=f"scipy.special.{name}",
         )

@@ -59,12 +59,14 @@ class Stability:
         self.leaves = Leaves(intervals)
         self._shifted: set[Node] = set()
 
-    def __call__(self, root: Node, finish: Finish = lambda _, formula: formula) -> Node:
-        return _Pass(self.leaves, self._shifted, _to_shift(root), finish).formula(root)
+    def __call__(
+        self, root: Node, finish: Finish = lambda _, formula: formula, is_term: bool = False
+    ) -> Node:
+        return _Pass(self.leaves, self._shifted, _to_shift(root), finish, is_term).formula(root)
 
     def weighted(self, root: Node, moving: Collection[str]) -> Node:
-        """Likewise, with 0 for data of 0 times log 0."""
-        return self(root, lambda scalar, f: _zeros(scalar, moving).weighted(f))
+        """Likewise for a likelihood's term, with 0 for data of 0 times log 0."""
+        return self(root, lambda scalar, f: _zeros(scalar, moving).weighted(f), is_term=True)
 
     def derivative(self, root: Node, rates: Mapping[str, Node]) -> Node:
         """The chain rule on the stable form."""
@@ -92,8 +94,9 @@ def _zeros(scalar: Scalar, variables: Collection[str]) -> Zeros:
 
 class _Pass:
     def __init__(
-        self, leaves: Leaves, shifted: set[Node], to_shift: set[Node], finish: Finish
+        self, leaves: Leaves, shifted: set[Node], to_shift: set[Node], finish: Finish, is_term: bool
     ) -> None:
+        self.is_term = is_term
         self.leaves, self.shifted, self.to_shift, self.finish = leaves, shifted, to_shift, finish
         self._leaf = Memo[Node](lambda node, _: self._rewritten(node), lambda _: ())
 
@@ -105,7 +108,7 @@ class _Pass:
         """The stable form, and a factor that is NaN where only that form is defined."""
         scalar = Scalar(body, self.leaves)
         aligned = rewrite(scalar.ties.aligned(scalar.formula), _exponential_outside)
-        value = whole(aligned, scalar.stable, thorough=True)
+        value = whole(aligned, scalar.stable, thorough=True, summed=self.is_term)
         guards = Guards(scalar.stable)
         guarded = guards.applied(value, guards.needs(scalar.formula))
         return (

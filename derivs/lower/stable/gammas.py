@@ -39,7 +39,7 @@ GAMMAS = ("loggamma", "lgamma", "polygamma")
 _FARTHEST = 10**50
 
 
-class _Gamma:
+class Gamma:
     """A term that is a multiple of the log-gamma function, or of one of its derivatives."""
 
     def __init__(self, term: Node, function: Node) -> None:
@@ -48,24 +48,24 @@ class _Gamma:
         self.multiple = Monomial.of(term).times(Monomial.of(function), -1)
         self.parts = expanded(self.argument)
 
-    def opposes(self, other: "_Gamma") -> bool:
+    def opposes(self, other: "Gamma") -> bool:
         ratio = self.multiple.times(other.multiple, -1)
         return self.order == other.order and ratio == Monomial(Fraction(-1))
 
-    def from_(self, base: "_Gamma") -> Node:
+    def from_(self, base: "Gamma") -> Node:
         """The sum of both terms."""
         step = summed(less(self.parts, base.parts))
         return self.multiple.node() * build(GAPS[self.order], base.argument, step)
 
 
-def _gammas(parts: Sequence[Node]) -> list[_Gamma]:
+def _gammas(parts: Sequence[Node]) -> list[Gamma]:
     found = []
     for term in parts:
         own = [(f, power) for f, power in Monomial.of(term).powers.items() if f.op in GAMMAS]
         if len(own) == 1 and own[0][1] == 1:
             f = own[0][0]
             if f.op != "polygamma" or f.args[0] in map(number, range(len(GAPS) - 1)):
-                found.append(_Gamma(term, f))
+                found.append(Gamma(term, f))
     return found
 
 
@@ -92,7 +92,7 @@ def paired(parts: Sequence[Node], declared: Intervals, thorough: bool) -> list[N
     return result
 
 
-def _grows_from(top: _Gamma, base: _Gamma, declared: Intervals) -> bool:
+def _grows_from(top: Gamma, base: Gamma, declared: Intervals) -> bool:
     """Whether the top's argument is the base's plus a step, which can be added with no loss."""
     step, moving = less(top.parts, base.parts), base.parts.keys() - {CONSTANT}
     if not moving or not step or len(step) > max(len(top.parts), len(base.parts)) + 1:
@@ -104,7 +104,7 @@ def _grows_from(top: _Gamma, base: _Gamma, declared: Intervals) -> bool:
     return shares and declared.not_negative(summed(step))
 
 
-def _rank(top: _Gamma, base: _Gamma) -> tuple[bool, bool, int]:
+def _rank(top: Gamma, base: Gamma) -> tuple[bool, bool, int]:
     """A parameter is likelier than the data to be huge, and should stay out of the step."""
 
     def has_parameters(node: Node) -> bool:
@@ -114,6 +114,13 @@ def _rank(top: _Gamma, base: _Gamma) -> tuple[bool, bool, int]:
     return not has_parameters(base.argument), has_parameters(summed(step)), len(step)
 
 
+def by_sign(parts: Sequence[Node]) -> tuple[list[Gamma], list[Gamma]]:
+    """The terms that are log Γ(z), and those that are −log Γ(z)."""
+    plain = [g for g in _gammas(parts) if not g.order and not g.multiple.powers]
+    above, below = ([g for g in plain if g.multiple.coefficient == side] for side in (1, -1))
+    return above, below
+
+
 def near_the_mode(parts: Sequence[Node], declared: Intervals) -> tuple[Node, Node] | None:
     """A test that all shapes or counts are large and near their means, and the sum for that case.
 
@@ -121,8 +128,7 @@ def near_the_mode(parts: Sequence[Node], declared: Intervals) -> tuple[Node, Nod
     probabilities". It fits z·log(m) − m − log Γ(z), as in Poisson's and the gamma law, and
     log Γ(Σz) + Σ(z·log(p) − log Γ(z)) with Σp = 1, as in the binomial and the beta law.
     """
-    plain = [g for g in _gammas(parts) if not g.order and not g.multiple.powers]
-    above, below = ([g for g in plain if g.multiple.coefficient == side] for side in (1, -1))
+    above, below = by_sign(parts)
     if (len(above), min(len(below), 2)) not in ((0, 1), (1, 2)):
         return None
     used, shapes = [g.term for g in above + below], [g.argument for g in below]
@@ -153,7 +159,7 @@ def _is_near(shape: Node, ratio: Node) -> Node:
     return absolute(ratio - 1) < HALF
 
 
-def _without_logs(parts: Sequence[Node], gammas: Sequence[_Gamma]) -> tuple[list[Node], list[Node]]:
+def _without_logs(parts: Sequence[Node], gammas: Sequence[Gamma]) -> tuple[list[Node], list[Node]]:
     """What is left of the terms after each Σ z·log(m), and the m of each shape z."""
     rest: list[Node] = []
     means: list[list[Node]] = [[] for _ in gammas]
@@ -171,7 +177,7 @@ def _without_logs(parts: Sequence[Node], gammas: Sequence[_Gamma]) -> tuple[list
     return rest, [Monomial.of(multiply_all(factors)).node() for factors in means]
 
 
-def _solve(weight: Polynomial, gammas: Sequence[_Gamma]) -> list[Fraction] | None:
+def _solve(weight: Polynomial, gammas: Sequence[Gamma]) -> list[Fraction] | None:
     """The weight as multiples of the shapes, and then of 1."""
     columns = [*(g.parts for g in gammas), {CONSTANT: Monomial()}, weight]
     keys, count = dict.fromkeys(key for column in columns for key in column), len(columns) - 1

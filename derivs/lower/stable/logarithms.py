@@ -142,7 +142,7 @@ class Logarithms:
                 stack += node.args[::-1]
             else:
                 found.append(node)
-        return found if not stack and len(found) > 1 and any(map(_is_exponential, found)) else []
+        return found if not stack and len(found) > 1 and any(map(is_exponential, found)) else []
 
     def _of_size(self, u: Node) -> Node:
         product = Monomial.of(u, 8 * REACH)
@@ -210,10 +210,10 @@ class Logarithms:
         if parts := self.exponential_terms(u):
             if all(map(self.declared.positive, parts)):
                 return reduce(_log_of_sum, map(self.stable, map(log, parts)))
-            growing = list(filter(_is_exponential, parts))
+            growing = list(filter(is_exponential, parts))
             if growing == parts or (ONE not in parts and all(map(self.declared.positive, growing))):
                 return self._shifted(parts)
-        if all(_is_exponential(term) and self.declared.positive(term) for term in (a, -b)):
+        if all(is_exponential(term) and self.declared.positive(term) for term in (a, -b)):
             return log(a) + build("log1mexp", self._gap(log(-b), log(a)))
         if a is ONE and (-b).op == "pow" and (result := self._of_any(*(-b).args)) is not None:
             return result
@@ -254,7 +254,7 @@ class Logarithms:
         return top, [x - top for x in exponents]
 
 
-def _is_exponential(term: Node) -> bool:
+def is_exponential(term: Node) -> bool:
     return any(map(_grows, Monomial.of(term).powers))
 
 

@@ -25,9 +25,9 @@ from derivs.formula.graph import (
     with_args,
 )
 from derivs.formula.memo import Memo
-from derivs.lower.stable import bessels, gammas, sums, vanishing
+from derivs.lower.stable import bessels, gammas, sums, tables, vanishing
 from derivs.lower.stable.expansions import difference
-from derivs.lower.stable.logarithms import Logarithms
+from derivs.lower.stable.logarithms import Logarithms, is_exponential
 from derivs.lower.stable.monomials import REACH, Monomial
 from derivs.lower.stable.rewriting import Stable, parts_of_sum
 from derivs.lower.stable.switches import CLOSE, TINY, is_switch
@@ -37,10 +37,10 @@ _SUMS = ("add", "sub", "neg")
 _CAP = 300
 
 
-def whole(root: Node, stable: Stable, thorough: bool) -> Node:
-    """The stable form of a whole formula."""
+def whole(root: Node, stable: Stable, thorough: bool, summed: bool = False) -> Node:
+    """The stable form of a whole formula. One that is `summed` is a likelihood's term."""
     if thorough:
-        dear = _Thorough(stable.intervals, stable.logs.summed)
+        dear = _Thorough(stable.intervals, summed or stable.logs.summed)
         dear.logs.shifted_sums = stable.logs.shifted_sums
         root = _by_sums(stable(dear(root)), dear.joined)
     elif contains(root := stable(root), *gammas.GAMMAS):
@@ -77,6 +77,14 @@ class _ThoroughLogarithms(Logarithms):
         if is_switch(u):
             test, special, plain = u.args
             return where(test, self.stable(log(special)), self.log(plain))
+        product = Monomial.of(u)
+        unsigned = [f for f in product.powers if not self.declared.positive(f)]
+        if len(unsigned) == 1 < len(product.powers) and product.coefficient > 0:
+            # Beside positive factors, a difference of two chances can have its own logarithm.
+            [gap], power = unsigned, product.powers[unsigned[0]]
+            is_gap = is_switch(gap) or (gap.op == "sub" and all(map(is_exponential, gap.args)))
+            if is_gap and power % 2:
+                return power * log(gap) + log(product.times(Monomial.of(gap), -power).node())
         share = self.of_share(u)
         return super().log(u) if share is None else share
 
@@ -100,6 +108,12 @@ class _ThoroughLogarithms(Logarithms):
             return bessels.peeled(factor)
         if is_switch(factor) and self.declared.positive(factor.args[1]):
             return log(factor), ONE
+        base, exponent = (*factor.args, ONE, ONE)[:2]
+        is_power = factor.op == "pow" and exponent.op != "number" and base.op != "min"
+        if is_power and not self.declared.not_negative(base):
+            # The `min` marks what has been through here. What is left may be negative.
+            is_low, rest = base <= TINY, build("min", base, TINY) ** exponent
+            return where(is_low, 0, exponent * log(base)), where(is_low, rest, 1)
         return super()._peeled(factor)
 
     def _gap(self, a: Node, b: Node) -> Node:
@@ -133,7 +147,7 @@ class _Thorough(Stable):
         parts = sums.with_normal_tail(bessels.completed(parts))
         shared = sums.with_shares(parts, self.declared, self.logs.of_share)
         plain = gammas.paired(shared, self.declared, thorough=True)
-        near = gammas.near_the_mode(parts, self.declared)
+        near = gammas.near_the_mode(parts, self.declared) or tables.as_table(parts)
         return [where(*near, add_all(plain))] if near else plain
 
     def _parts(self, node: Node) -> tuple[Node, ...]:

@@ -26,6 +26,7 @@ from derivs.lower.tensors.contraction import contracted
 from derivs.lower.tensors.entrywise import Leaves, Slopes
 from derivs.lower.tensors.products import factors_of, product
 from derivs.lower.tensors.sources import (
+    Having,
     depending_on,
     labelled,
     parts,
@@ -321,7 +322,8 @@ def _unrolled(scan: Node) -> tuple[list[Node], list[Node], list[Node]]:
     members = [Node("member", (scan,), k) for k in range(len(scan.args))]
     inside = depending_on(lambda node: node.op == "previous", "scan")
     new: dict[Node, Node] = {}
-    for node in filter(inside, postorder(*scan.args)):
+    # Another recurrence that this one reads has `previous` terms of its own.
+    for node in postorder(*scan.args, known=Having(lambda node: not inside(node))):
         args = [new.get(a, a) for a in node.args]
         new[node] = members[node.value[0]] if node.op == "previous" else with_args(node, args)
     equations = [new.get(body, body) for body in scan.args]
