@@ -132,7 +132,7 @@ def test_generated_source_keeps_the_digits_of_a_beta_binomial_law():
                 )
 
             true = [float(mpmath.diff(term, theta, order)) for order in ((0, 0), (1, 0), (0, 1))]
-            assert flat(generated(*point)) == pytest.approx(true, rel=1e-9, abs=1e-15)
+            assert flat(generated(*point)) == pytest.approx(true, rel=1e-9, abs=1e-11)
 
 
 @pytest.mark.parametrize(

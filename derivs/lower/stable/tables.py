@@ -28,8 +28,7 @@ def as_table(parts: Sequence[Node]) -> tuple[Node, Node] | None:
     if (len(margins), len(below)) != (4, 5):
         return None
     for total, *cells in permutations(below):
-        a, b, c, d = cells
-        groups = [cells, [a, b], [c, d], [a, c], [b, d]]
+        groups = [cells, cells[:2], cells[2:], cells[::2], cells[1::2]]
         sums = [total, *(m for own in groups[1:] for m in margins if _adds_up(m, own))]
         if _adds_up(total, cells) and len({*sums}) == len(sums) == len(groups):
             break
