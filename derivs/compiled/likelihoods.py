@@ -333,6 +333,9 @@ def _has_names(theta: Any) -> bool:
 
 
 def _refuse_unknowns(model: Model) -> None:
+    if model.noise:
+        cause = "it declares [noise], which only `fit` integrates out"
+        raise InputError(cause, "Use `model.with_noise({})` for the likelihood of exact data.")
     if not model.sources and not model.entries.tables["loglik"]:
         raise InputError("the model has no likelihood", "Give it `loglik`, or a [mixing].")
     unknown_values(model)

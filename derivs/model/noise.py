@@ -1,13 +1,14 @@
 """Reads [noise]: the law of what is measured, given the exact observations."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from derivs.errors import InputError, LimitError, at, did_you_mean
 from derivs.formula.balls import to_float
 from derivs.formula.builtins import as_value
 from derivs.formula.domain import Interval
+from derivs.formula.functions import exp
 from derivs.formula.graph import ONE, ZERO, Node, names, plain, symbol
 from derivs.formula.laws import frequencies
 from derivs.formula.laws.table import LAWS
@@ -16,8 +17,15 @@ from derivs.model.declared import Declared
 
 MAX_NOISY_SOURCES = 5
 
-# The smooth laws whose draws can lie around the exact value, in its units.
-_SMOOTH = ("normal", "logistic", "student", "lognormal", "gamma", "poisson")
+# The smooth laws whose draws can lie around the exact value, each with the centre of its draws.
+_SMOOTH: dict[str, Callable[..., Node]] = {
+    "normal": lambda mean, sd: mean,
+    "logistic": lambda centre, scale: centre,
+    "student": lambda df, centre, scale: centre,
+    "lognormal": lambda mu, sigma: exp(mu),
+    "gamma": lambda shape, scale: shape * scale,
+    "poisson": lambda mean: mean,
+}
 _USAGE = {name: str(LAWS[name]) for name in _SMOOTH} | {frequencies.NAME: "frequencies(shots)"}
 _CALL = re.compile(r"\s*(\w+)\s*\((.*)\)\s*", re.DOTALL)
 
@@ -52,10 +60,16 @@ class Measurement:
             return Interval(ZERO, ONE, True, True)
         return LAWS[self.law].support(*self.arguments)
 
+    @property
+    def centres(self) -> list[Node]:
+        """What would be measured with no noise."""
+        if self.is_of_shares:
+            return [*map(symbol, self.observations)]
+        return [_SMOOTH[self.law](*self.arguments)]
+
     def log_density(self, measured: Sequence[Node]) -> Node:
         if self.is_of_shares:
-            exact = [*map(symbol, self.observations)]
-            return frequencies.log_probability(measured, exact, *self.arguments)
+            return frequencies.log_probability(measured, self.centres, *self.arguments)
         return LAWS[self.law].log_density(*measured, *self.arguments)
 
     def out_of_range(self, argument: str, value: float) -> InputError:

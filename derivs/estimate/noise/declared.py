@@ -11,8 +11,8 @@ from derivs.estimate.messages import failures, warnings
 from derivs.estimate.messages.wording import Wording
 from derivs.estimate.noise.levels import scanned
 from derivs.estimate.noise.marginal import WILD
-from derivs.estimate.noise.search import Found, level_parameters, search
-from derivs.estimate.noise.summits import MOST_NODES, Summit
+from derivs.estimate.noise.search import Found, search
+from derivs.estimate.noise.summits import Summit
 from derivs.estimate.prepare.task import Task
 from derivs.estimate.problem import Problem
 from derivs.estimate.simulation.laws import evaluate
@@ -62,8 +62,10 @@ def solve_noisy(task: Task, given: Mapping[str, float], near: Array | None) -> S
         # The wildest go first, since they may have dragged the estimate away from others.
         aside = np.union1d(aside, rows[wild[np.argsort(-misses[wild])][: budget - len(aside)]])
         problem = whole.without(aside)
-    is_learned = bool(problem.programs.learned)
-    if is_learned and (vague := [i for i in level_parameters(problem) if i in found.peak.culprits]):
+    # A measurement past the mixing's range would seem to have many sources.
+    words = Wording(found.summit.marginal.exact(found.summit.theta), task.layout, task.table)
+    vague = [i for i in found.summit.marginal.kernels.levels if i in found.peak.culprits]
+    if vague and problem.programs.learned:
         cause = (
             f"the data do not determine {words.parameters(vague)}: learned densities absorb noise"
         )
@@ -71,12 +73,14 @@ def solve_noisy(task: Task, given: Mapping[str, float], near: Array | None) -> S
             "Fix the level, declare the densities, or declare no noise and get wider intervals."
         )
         raise failures.refusal(words, "flat", found.peak.theta, cause, remedy)
+    if found.peak.flaw == "edge":
+        cause = "the noise is so faint that the estimate rests on a few rows at a domain's end"
+        remedy = "No standard error holds there. Widen the domain of each learned source."
+        raise failures.refusal(words, "edge", found.peak.theta, cause, remedy)
     if found.peak.flaw:
         raise failures.failure(words, found.peak, aside, budget)
     if not found.has_enough_nodes:
-        cause = (
-            f"the estimate still moves as the quadrature grows, up to {MOST_NODES:,} nodes a row"
-        )
+        cause = "the estimate still moves as the quadrature grows, up to the most nodes allowed"
         remedy = "The noise is too strong for this mixing, or a density is too rough."
         raise failures.refusal(words, "stalled", found.peak.theta, cause, remedy)
     notes = warnings.about_rivals(words, found.peak, found.ties, found.rivals)
@@ -93,7 +97,7 @@ def solve_noisy(task: Task, given: Mapping[str, float], near: Array | None) -> S
 
 def _over_levels(summit: Summit) -> Array:
     """How far θ may move down and up, if a level was estimated beside a learned density."""
-    if not (summit.marginal.splines and (levels := level_parameters(summit.marginal.problem))):
+    if not (summit.marginal.splines and (levels := summit.marginal.kernels.levels)):
         return np.zeros((2, summit.size))
     reaches = [scanned(summit, levels, way).reach(summit.theta) for way in (_LOWER, _HIGHER)]
     return np.array([np.minimum(*reaches)[0], np.maximum(*reaches)[1]])

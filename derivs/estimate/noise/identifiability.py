@@ -49,8 +49,9 @@ def _beyond_reshaping(marginal: Marginal, theta: Array) -> Array:
     for k, (modes, motion) in enumerate(pairs):
         rest = motion = motion / modes.std()
         if k in marginal.splines:
-            basis = splines.basis_means(marginal.splines[k].locate(modes), np.ones(len(modes)))
-            rest = motion - motion @ basis @ linalg.pinvh(basis.T @ basis) @ basis.T
+            located = marginal.splines[k].locate(modes)
+            basis = splines.basis_sums(located, np.ones(len(modes)), len(modes))
+            rest = motion - motion @ basis.T @ linalg.pinvh(basis @ basis.T) @ basis
         whole, residual = whole + motion @ motion.T, residual + rest @ rest.T
     scale = np.sqrt(whole.diagonal()) + 1e-150
     still = np.diag(whole.diagonal() == 0)

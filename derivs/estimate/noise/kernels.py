@@ -13,6 +13,7 @@ from derivs.formula.functions import log, sqrt
 from derivs.formula.graph import (
     ONE,
     UNDEFINED,
+    ZERO,
     Node,
     add_all,
     all_of,
@@ -38,6 +39,7 @@ _TRUSTED = ONE / 100
 _ARRIVED = ONE / 10**8
 _ROOM = ONE * 9 / 10  # the share of the way to an end that a step may go
 _LEAST_RATE = ONE / 10**4
+_MOST_RATE = 1000  # of Fisher's step, which is far too short in a long tail of the noise
 
 
 class Kernels:
@@ -51,6 +53,11 @@ class Kernels:
         self._known = [*(x.value for x in self._measured.values()), *model.data, *model.parameters]
         self._guides = [(symbol(f"#middle_{s}"), symbol(f"#spread_{s}")) for s in model.sources]
         self._guide = [_POWER.value, *(node.value for pair in self._guides for node in pair)]
+        self._centres = {
+            self._measured[x].value: centre
+            for law in model.noise
+            for x, centre in zip(law.observations, law.centres, strict=True)
+        }
         stable = Stable(model.domain.intervals)
         self._densities = stable(add_all(map(as_written, model.densities.values())))
         laws = add_all(
@@ -67,6 +74,13 @@ class Kernels:
         self._assumed = all_of(on_sources := [r for r in rules if model.sources.keys() & names(r)])
         self._margins = [r.args[1] - r.args[0] for r in on_sources if r.op in ("lt", "le")]
         self._other_rules = all_of(rule for rule in rules if rule not in on_sources)
+
+    @cached_property
+    def levels(self) -> list[int]:
+        """The parameters that only the noise holds."""
+        own = set(names(*(x for law in self.model.noise for x in law.arguments)))
+        own -= set(names(*self.model.mixing.values(), *self.model.densities.values()))
+        return [i for i, name in enumerate(self.model.parameters) if name in own]
 
     @cached_property
     def constant(self) -> Kernel:
@@ -91,10 +105,13 @@ class Kernels:
 
     @cached_property
     def misses(self) -> Kernel:
-        """How many nats a row's measurements lose for being off their exact values."""
-        # Not quite the measured value, whose logarithm may be needed where a count is 0.
-        best = {x: y + (self._exact[x] - y) / 10**6 for x, y in self._measured.items()}
-        return self._kernel([assign(self._law, best) - self._noise])
+        """How many nats a row's measurements lose for being off their centres."""
+        law = self._law + self._constant
+        return self._kernel([assign(assign(law, self._centres) - law, self._exact)])
+
+    @cached_property
+    def exact(self) -> Kernel:
+        return self._kernel([*self._exact.values()])
 
     @cached_property
     def rates(self) -> Kernel:
@@ -119,7 +136,9 @@ class Kernels:
         before = where(self._assumed, self._objective, UNDEFINED)
         after = assign(before, trial)
         is_taken = (rate > 0) & (after > before - where(decrement < _TRUSTED, _TRUSTED, 0))
-        going = where(is_taken, build("min", 2 * rate, 1), share / 4)
+        going = where(
+            is_taken, build("min", 2 * rate, where(self._is_concave, 1, _MOST_RATE)), share / 4
+        )
         new_rate = where((decrement > _ARRIVED) & (going > _LEAST_RATE), going, 0)
         moved = [where(is_taken, trial[s.value], s) for s in self._sources]
         return self._kernel([*moved, new_rate, before], *self._guide, rate.value)
@@ -128,6 +147,31 @@ class Kernels:
     def layout(self) -> Kernel:
         """For each source: its deviation, its offset, and its slope on each earlier source."""
         return self._kernel(self._layout, *self._guide)
+
+    @cached_property
+    def ends(self) -> dict[int, Kernel]:
+        """For each source that an assumption bounds by those before it: its low and high end, and
+        their slopes by those sources and by θ. It takes no later source, but its fixed ends.
+        """
+        found, sources = {}, [*self.model.sources]
+        for k, name in enumerate(sources):
+            low, high = fixed = symbol("#low"), symbol("#high")
+            for margin in self._margins:
+                slope = derivative(margin, {name: ONE})
+                if names(slope) or slope is ZERO or set(sources[k + 1 :]) & set(names(margin)):
+                    continue
+                end = -assign(margin, {name: ZERO}) / slope
+                low = where(slope > 0, build("max", low, end), low)
+                high = where(slope < 0, build("min", high, end), high)
+            if (low, high) != fixed:
+                # Where no room is left, the nodes break the assumption and count for nothing.
+                low, high = (
+                    where(low < high, *pair) for pair in zip((low, high), fixed, strict=True)
+                )
+                moving = [*sources[:k], *self.model.parameters]
+                outputs = [low, high, *_slopes(low, moving), *_slopes(high, moving)]
+                found[k] = Kernel(outputs, [*sources[:k], *self._known, "#low", "#high"], threads=1)
+        return found
 
     @cached_property
     def through_layout(self) -> Kernel:
@@ -148,11 +192,10 @@ class Kernels:
 
     @cached_property
     def _information(self) -> Matrix:
-        """About the exact observations: the law's curvature if they were measured as they are."""
+        """About the exact observations: the law's curvature if they were measured with no noise."""
         exact = self.model.observations
-        same = {y.value: symbol(x) for x, y in self._measured.items()}
         bends = (_slopes(slope, exact) for slope in _slopes(self._law, exact))
-        return [[-assign(bend, same) for bend in row] for row in bends]
+        return [[-assign(bend, self._centres) for bend in row] for row in bends]
 
     @cached_property
     def _roots(self) -> list[Node]:
@@ -199,18 +242,21 @@ class Kernels:
             found += [1 / sqrt(pivot), s + shift - _dot(slopes, self._sources), *slopes]
         return found
 
+    @cached_property
+    def _curvature(self) -> Matrix:
+        return [[-x for x in _slopes(slope, self.model.sources)] for slope in self._gradient]
+
+    @cached_property
+    def _is_concave(self) -> Node:
+        return all_of(pivot > 0 for pivot, _, _ in _eliminated(self._curvature, self._gradient))
+
     def _solved(self, right: Sequence[Node]) -> list[Node]:
         """With the objective's own curvature where that is positive, and elsewhere Fisher's."""
-        sources = self.model.sources
-        own = _eliminated(
-            [[-x for x in _slopes(slope, sources)] for slope in self._gradient], right
-        )
         fisher = [[*row] for row in self._fisher]
-        for i, name in enumerate(sources):
+        for i, name in enumerate(self.model.sources):
             fisher[i][i] -= derivative(derivative(self._barrier, {name: ONE}), {name: ONE})
-        is_definite = all_of(pivot > 0 for pivot, _, _ in own)
-        pairs = zip(_substituted(own), _substituted(_eliminated(fisher, right)), strict=True)
-        return [where(is_definite, *pair) for pair in pairs]
+        solutions = (_substituted(_eliminated(x, right)) for x in (self._curvature, fisher))
+        return [where(self._is_concave, *pair) for pair in zip(*solutions, strict=True)]
 
 
 @lru_cache(maxsize=32)

@@ -46,4 +46,5 @@ def scanned(summit: Summit, levels: Sequence[int], factors: Iterable[float]) -> 
         path.append(start.climbed(_ROUGH_GAIN, held=levels))
         if path[-1].value < max(top.value for top in path) - fall:
             break
-    return Scan(np.array([top.value for top in path]), np.array([top.theta for top in path]), fall)
+    values = [top.value - top.marginal.barrier(top.point) for top in path]
+    return Scan(np.array(values), np.array([top.theta for top in path]), fall)

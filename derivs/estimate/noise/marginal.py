@@ -21,10 +21,13 @@ from derivs.estimate.noise.nodes import Nodes
 from derivs.estimate.problem import Problem
 
 WILD = 25.0  # nats that no noise makes a row lose: 7 deviations of a normal one
-_FEWEST_NODES = 3
+_FIRST_NODES, _LONE_NODES = 3, 27  # for each of several sources, and for an only one
 _BLOCK = 1 << 15  # nodes of all the rows that are integrated together
 _MODE_STEPS = 60
 _FIRST_WIDENING = 5  # of the guide, before any mode is known
+_FAR = 3  # spreads from the middle
+_BLURRED, _FEW_ROWS = 3, 100  # deviations from an end, and rows within them
+_LEVEL_BARRIER = 2.0  # nats for each unit of its logarithm
 _INSIDE = 1e-3  # spreads, by which a start keeps from an end
 _NORMAL_QUARTILES = 1.349
 _NOTHING = -1e99  # a logarithm below this marks a node where the integrand does not exist
@@ -52,19 +55,24 @@ class Marginal:
     def __init__(self, problem: Problem, theta: Array, power: float = 1.0) -> None:
         """The law of the noise is raised to the `power`."""
         self.problem, self.size, self.power = problem, len(theta), power
+        # Once so large an array is freed, malloc keeps the blocks' memory and spares its faults.
+        np.empty(32 * _BLOCK)
         self.kernels = kernels_for(problem.model)
-        self.counts: tuple[int, ...] = (_FEWEST_NODES,) * len(problem.model.sources)
+        sources = len(problem.model.sources)
+        self.counts = (_FIRST_NODES if sources > 1 else _LONE_NODES,) * sources
         self._columns = [np.ascontiguousarray(x) for x in problem.columns.values()]
+        self._constants = self.kernels.constant(*self._columns)[0] + np.zeros(problem.rows)
         self._box = Box.of(problem.model.sources.values())
         rough = self._solved(theta, *self._exact_sources(theta))
         self._guide = [power, *_guide(rough)]
-        self._first = modes = self._solved(theta, rough, self._guide)
+        self._first = modes = self._highest(theta, rough)
         self._last = theta.tolist(), modes
         self.splines = {
             k: splines.Spline(modes[k], self._box.low[k], self._box.high[k])
             for k, name in enumerate(problem.model.sources)
             if name in problem.programs.learned
         }
+        self._barred = [i for i in self.kernels.levels if self.splines and problem.box.low[i] == 0]
         fitted = (spline.fitted(modes[k]) for k, spline in self.splines.items())
         self.start = np.concatenate([theta, *fitted])
 
@@ -73,12 +81,29 @@ class Marginal:
         other.counts = tuple(counts)
         return other
 
+    def anchored(self, theta: Array) -> "Marginal":
+        """With each row's best mode at θ to start from."""
+        other = copy.copy(self)
+        other._first = self._highest(theta, self.modes(theta))
+        other._last = theta.tolist(), other._first
+        return other
+
+    def sample(self, size: int) -> "Marginal":
+        """On about so many of the rows, with the same guide and splines."""
+        if self.problem.rows <= 2 * size:
+            return self
+        rows, other = self.problem.sampled_rows(size), copy.copy(self)
+        other.problem, other._columns = self.problem.take(rows), [x[rows] for x in self._columns]
+        other._first, other._constants = [x[rows] for x in self._first], self._constants[rows]
+        other._last = [], []
+        return other
+
     def __call__(self, point: Array) -> Sums | None:
         """None where the likelihood does not exist."""
         problem, theta = self.problem, point[: self.size]
         if not problem.box.holds(theta) or np.any(self._breaks_assumptions(theta)):
             return None
-        value, gradient = self._constant, np.zeros(len(point))
+        value, gradient = float(self._constants.sum()), np.zeros(len(point))
         squares = np.zeros((len(point), len(point)))
         for rows in self.rows(point):
             value += rows.values.sum()
@@ -94,8 +119,15 @@ class Marginal:
         if prior := self.problem.programs.penalty:
             share, (value, gradient, hessian) = self.problem.share, prior(point)
             return Sums(share * value, share * gradient, -share * hessian)
-        gradient = -self._roughness @ point
-        return Sums(gradient.dot(point) / 2, gradient, self._roughness)
+        gradient, information = -self._roughness @ point, self._roughness.copy()
+        value = gradient.dot(point) / 2 + self.barrier(point)
+        gradient[self._barred] += _LEVEL_BARRIER / point[self._barred]
+        information[self._barred, self._barred] += _LEVEL_BARRIER / point[self._barred] ** 2
+        return Sums(value, gradient, information)
+
+    def barrier(self, point: Array) -> float:
+        """A learned density could absorb all the blur. This keeps the noise's level off zero."""
+        return _LEVEL_BARRIER * float(np.log(point[self._barred]).sum())
 
     def rows(self, point: Array) -> Iterator[Rows]:
         self.problem.stage.tick()
@@ -117,9 +149,31 @@ class Marginal:
             self._last = theta.tolist(), self._solved(theta, self._first, self._guide)
         return self._last[1]
 
-    def _solved(self, theta: Array, modes: list[Array], guide: list[float]) -> list[Array]:
-        known: list[Any] = [*self._columns, *theta.tolist(), *guide]
-        active, found = np.arange(self.problem.rows), np.array(modes)
+    def _highest(self, theta: Array, starts: list[Array]) -> list[Array]:
+        """Noise with long tails gives a far row a second mode, among the typical sources."""
+        found = np.array(self._solved(theta, starts, self._guide))
+        middle, spread = np.reshape(self._guide[1:], (-1, 2)).T[:, :, None]
+        distances = np.abs((found - middle) / spread).max(axis=0)
+        if len(far := np.flatnonzero(distances > _FAR)):
+            typical = found[:, np.full(len(far), distances.argmin())]
+            others = np.array(self._solved(theta, [*typical], self._guide, far))
+            own, other = (
+                self._heights(theta, x, self._guide, far) for x in (found[:, far], others)
+            )
+            found[:, far] = np.where(other > own, others, found[:, far])
+        return [*found]
+
+    def _heights(self, theta: Array, modes: Any, guide: list[float], rows: Any = ...) -> Array:
+        columns = (column[rows] for column in self._columns)
+        return self.kernels.step(
+            *modes, *columns, *theta.tolist(), *guide, np.zeros(len(modes[0]))
+        )[-1]
+
+    def _solved(
+        self, theta: Array, modes: list[Array], guide: list[float], rows: Any = ...
+    ) -> list[Array]:
+        known: list[Any] = [*(x[rows] for x in self._columns), *theta.tolist(), *guide]
+        active, found = np.arange(len(modes[0])), np.array(modes)
         rate = np.ones(len(active))
         for _ in range(_MODE_STEPS):
             *modes, rate, _ = self.kernels.step(*modes, *known, rate)
@@ -138,13 +192,27 @@ class Marginal:
         rates = self.kernels.rates(*self.modes(theta), *self._columns, *theta.tolist())
         return np.reshape(rates, (-1, len(theta), self.problem.rows))
 
+    def faint_ends(self, theta: Array) -> bool:
+        """Whether the noise takes a few rows, and no more, across some end of a source's domain."""
+        modes = self.modes(theta)
+        layout = self.kernels.layout(*modes, *self._columns, *theta.tolist(), *self._guide)
+        for k, values in enumerate(modes):
+            deviation = layout[k * (k + 3) // 2]
+            for end in (self._box.low[k], self._box.high[k]):
+                if 0 < np.count_nonzero(np.abs(values - end) < _BLURRED * deviation) < _FEW_ROWS:
+                    return True
+        return False
+
+    def exact(self, theta: Array) -> Problem:
+        """With the observations that the modes mix to."""
+        problem = self.problem
+        found = self.kernels.exact(*self.modes(theta), *self._columns, *theta.tolist())
+        columns = dict(zip(problem.model.observations, found, strict=True))
+        return Problem(problem.programs, {**problem.arrays, **columns}, problem.stage)
+
     def misses(self, theta: Array) -> Array:
         """How many nats each row's measurements lose at its mode."""
         return self.kernels.misses(*self.modes(theta), *self._columns, *theta.tolist())[0]
-
-    @cached_property
-    def _constant(self) -> float:
-        return float(np.sum(self.kernels.constant(*self._columns)[0] + np.zeros(self.problem.rows)))
 
     @cached_property
     def _roughness(self) -> Array:
@@ -164,51 +232,64 @@ class Marginal:
             guide += [middle, _FIRST_WIDENING * spread]
             ends = box.low[k] + _INSIDE * spread, box.high[k] - _INSIDE * spread
             found.append(np.where(np.isfinite(values), values.clip(*ends), middle))
-        heights = self.kernels.step(*found, *self._columns, *theta.tolist(), *guide, 0.0)[-1]
+        heights = self._heights(theta, found, guide)
         is_sound = np.isfinite(heights)
         typical = np.argsort(np.where(is_sound, -heights, np.inf))[is_sound.sum() // 4]
         return [np.where(is_sound, values, values[typical]) for values in found], guide
 
     def _integrated(self, modes: list[Array], known: list[Any], learned: dict[int, Array]) -> Rows:
-        """The nodes of source k have k + 1 axes before the rows, its own first."""
-        layout = iter(self.kernels.layout(*modes, *known, *self._guide))
+        """Arrays are flat, as kernels like them: each source's nodes repeat all that is before."""
+        layout, rows = iter(self.kernels.layout(*modes, *known, *self._guide)), len(modes[0])
         levels: list[Nodes] = []
         slopes: list[list[Array]] = []
-        located, own_slopes = {}, {}
-        total: Any = 0.0
+        located, own_slopes, end_slopes = {}, {}, {}
+        total = np.zeros(rows)
         for k, count in enumerate(self.counts):
             deviation, mean = next(layout), next(layout)
             slopes.append([next(layout) for _ in levels])
             for slope, earlier in zip(slopes[k], levels, strict=True):
-                mean = mean + slope * earlier.values
+                mean = _plus(_times(earlier.values, slope), mean)
             ends = self.splines[k] if k in learned else self._box[k]
-            levels.append(nodes := Nodes(mean, deviation, float(ends.low), float(ends.high), count))
-            total = total + nodes.log_weights
+            low, high = float(ends.low), float(ends.high)
+            if kernel := self.kernels.ends.get(k):
+                before = (_repeated(x, len(mean)) for x in (*(n.values for n in levels), *known))
+                low, high, *end_slopes[k] = kernel(*before, low, high)
+            levels.append(nodes := Nodes(mean, _repeated(deviation, len(mean)), low, high, count))
+            total = _plus(nodes.log_weights, total)
             if k in learned:
                 located[k] = self.splines[k].locate(nodes.values)
                 height, own_slopes[k] = splines.heights(located[k], learned[k])
                 total += height
-        sources = [nodes.values for nodes in levels]
-        height, *partials = self.kernels.integrand(*sources, *known, self.power)
+        arguments = [*(nodes.values for nodes in levels), *known, self.power]
+        height, *partials = self.kernels.integrand(*(_repeated(x, len(total)) for x in arguments))
         total += height
-        top = _flat(total).max(axis=0)
-        weights = np.exp(total - top)
-        mass = _flat(weights).sum(axis=0)
-        weights /= mass
-        by_values = [weights * partial for partial in partials[: len(levels)]]
-        direct = [_flat(weights * partial).sum(axis=0) for partial in partials[len(levels) :]]
+        top = total.reshape(-1, rows).max(axis=0)
+        weights = np.exp(_plus(total, -top), out=total)
+        mass = _summed(rows, weights)
+        weights = _times(weights, 1 / mass)
+        pairs = zip(levels, partials, strict=False)
+        by_values = [_summed(len(nodes.values), weights, partial) for nodes, partial in pairs]
+        direct = [_summed(rows, weights, partial) for partial in partials[len(levels) :]]
         pulls: list[Array] = []
         own_scores, means = [], []
         for k, nodes in reversed([*enumerate(levels)]):
             if k in learned:
                 by_values[k] += weights * own_slopes[k]
-                own_scores.append(splines.basis_means(located[k], weights).T)
-            means.append(_flat(weights * nodes.values).sum(axis=0))
+                own_scores.append(splines.basis_sums(located[k], weights, rows))
+            means.append(_summed(rows, weights, nodes.values))
             by_mean, by_deviation = nodes.pull(by_values[k], weights)
-            found = by_deviation, by_mean, *(by_mean * earlier.values for earlier in levels[:k])
-            pulls = [*(_flat(pull).sum(axis=0) for pull in found), *pulls]
-            by_values = [by_values[j].sum(axis=0) + by_mean * slopes[k][j] for j in range(k)]
-            weights = weights.sum(axis=0)
+            found = [_summed(rows, by_deviation), _summed(rows, by_mean)]
+            for j, earlier in enumerate(levels[:k]):
+                by_own = _summed(len(earlier.values), by_mean)
+                found.append(_summed(rows, by_own, earlier.values))
+                by_values[j] += _times(by_own, slopes[k][j])
+            if k in end_slopes:
+                by_low, by_high = nodes.pull_ends(by_values[k], weights)
+                lows, highs = np.split(np.array(end_slopes[k]), 2)
+                totals = [*by_values[:k], *direct]
+                for own, more in zip(totals, by_low * lows + by_high * highs, strict=True):
+                    own += _summed(len(own), more)
+            pulls, weights = found + pulls, _summed(len(by_mean), weights)
         moved = self.kernels.through_layout(*modes, *known, *self._guide, *pulls)
         scores = np.vstack([np.add(direct, moved), *own_scores[::-1]])
         return Rows(
@@ -216,8 +297,24 @@ class Marginal:
         )
 
 
-def _flat(array: Array) -> Array:
-    return array.reshape(-1, array.shape[-1])
+def _repeated(value: Any, size: int) -> Any:
+    is_short = isinstance(value, np.ndarray) and len(value) < size
+    return np.concatenate([value] * (size // len(value))) if is_short else value
+
+
+def _plus(long: Array, short: Array) -> Array:
+    return (long.reshape(-1, len(short)) + short).ravel()
+
+
+def _times(long: Array, short: Array) -> Array:
+    return (long.reshape(-1, len(short)) * short).ravel()
+
+
+def _summed(size: int, *factors: Array) -> Array:
+    """Their product, added up over all that repeats after `size`."""
+    return np.einsum(
+        ",".join(["ij"] * len(factors)) + "->j", *(x.reshape(-1, size) for x in factors)
+    )
 
 
 def _guide(sources: Sequence[Array]) -> list[float]:

@@ -3,13 +3,14 @@
 The knots are even in asinh of the standardised source, so that a long tail takes few of them.
 """
 
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from derivs.data.tables import Array
-from derivs.estimate.noise.nodes import fused
-from derivs.formula.functions import absolute, log, sqrt
+from derivs.estimate.noise.nodes import asinh, fused
+from derivs.formula.functions.calls import horner
 from derivs.formula.graph import ONE, Node, build, where
 
 SIZE = 20  # coefficients
@@ -21,8 +22,8 @@ _LONGEST_STEP = 3.0
 _LEAST_GAIN = 0.1  # nats
 
 # From the coefficients to those of 1, t, t² and t³ in each cell: (power, cell, coefficient).
-_POWERS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
-_PIECES = np.stack([_POWERS @ np.eye(4, SIZE, cell) for cell in range(_CELLS)], axis=1)
+_POWERS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]])
+_PIECES = np.stack([_POWERS / 6 @ np.eye(4, SIZE, cell) for cell in range(_CELLS)], axis=1)
 _THIRD_DIFFERENCES = np.diff(np.eye(SIZE), 3, axis=0)
 # The second term holds the coefficients' mean, which the normalisation leaves free.
 PENALTY = _THIRD_DIFFERENCES.T @ _THIRD_DIFFERENCES + 1 / SIZE**2
@@ -35,10 +36,8 @@ _BASIS = np.einsum("tp,pck->ctk", np.vander((_POINTS + 1) / 2, 4, True), _PIECES
 
 @fused
 def _placed(value: Node, middle: Node, scale: Node, origin: Node, width: Node) -> list[Node]:
-    standard = (value - middle) * (1 / scale)
-    root = sqrt(1 + standard * standard)
-    size = log(absolute(standard) + root)
-    place = (where(standard < 0, -size, size) - origin) * (1 / width)
+    warped, root = asinh((value - middle) * (1 / scale))
+    place = (warped - origin) * (1 / width)
     inside = where(place > 0, build("min", place, _CELLS - ONE / 10**9), 0)
     return [inside, 1 / (scale * width * root)]
 
@@ -46,6 +45,12 @@ def _placed(value: Node, middle: Node, scale: Node, origin: Node, width: Node) -
 @fused
 def _cubic(a: Node, b: Node, c: Node, d: Node, t: Node, rate: Node) -> list[Node]:
     return [a + t * (b + t * (c + t * d)), (b + t * (2 * c + 3 * t * d)) * rate]
+
+
+@fused
+def _shares(t: Node, weight: Node) -> list[Node]:
+    """The four basis functions that reach into a cell, weighted."""
+    return [horner([Fraction(x, 6) for x in own], t) * weight for own in _POWERS.T.tolist()]
 
 
 class Located(NamedTuple):
@@ -86,7 +91,7 @@ class Spline:
 
     def fitted(self, values: Array) -> Array:
         """The coefficients that suit exact values, roughly."""
-        sums = basis_means(self.locate(values[:, None]), np.ones((len(values), 1)))[0]
+        sums = basis_sums(self.locate(values), np.ones(len(values)), 1)[:, 0]
         coefficients = np.zeros(SIZE)
         for _ in range(_NEWTON_STEPS):
             _, mean, bend = self.mass(coefficients)
@@ -107,12 +112,10 @@ def heights(located: Located, coefficients: Array) -> tuple[Array, Array]:
     return _cubic(*(row.take(cell, mode="wrap") for row in _PIECES @ coefficients), t, rate)
 
 
-def basis_means(located: Located, weights: Array) -> Array:
-    """Each basis function, summed with weights over all axes but the last: (rows, SIZE)."""
-    rows = weights.shape[-1]
-    bins = (located.cell + _CELLS * np.arange(rows)).ravel()
-    total = np.zeros((rows, SIZE))
-    for pieces in _PIECES:
-        total += np.bincount(bins, weights.ravel(), rows * _CELLS).reshape(rows, _CELLS) @ pieces
-        weights = weights * located.place
-    return total
+def basis_sums(located: Located, weights: Array, rows: int) -> Array:
+    """Each basis function, summed with weights over the nodes of each row: (SIZE, rows)."""
+    bins = (located.cell.reshape(-1, rows) * rows + np.arange(rows)).ravel()
+    total = np.zeros(SIZE * rows)
+    for offset, shares in enumerate(_shares(located.place, weights)):
+        np.add.at(total[offset * rows :], bins, shares)
+    return total.reshape(SIZE, rows)

@@ -1,16 +1,15 @@
-"""Climbs a marginal likelihood, adds nodes until its top stays put, and certifies that top.
+"""Climbs a marginal likelihood, and certifies its top.
 
 θ and the learned densities climb together, steered by the outer product of the rows' scores.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from derivs.data.tables import Array
 from derivs.estimate.noise.identifiability import unidentified
@@ -26,10 +25,10 @@ _DECLARED_GAIN = 1e-4
 _ROUNDS, _STEPS = 8, 8
 _RIDGE = 1e-10
 _BOUNDED_REACH, _COEFFICIENT_REACH = 1.0, 5.0  # of one step
-_NODE_COUNTS = (3, 5, 9, 15, 25)
-MOST_NODES = 4000  # for one row
+_ENOUGH_ROWS, _LEVEL = 10, 0.975
+_MOST_WIDENING = 1.6
 # These are in standard errors.
-_STILL = 0.5  # a move by more nodes that is small enough to be added without a climb
+NEAR = 3
 _PROBE = 0.2
 _NEWTON = 0.5  # the last step, which is taken on trust
 _UNFORETOLD = 0.2  # nats for each of them, by which a slope may belie the values
@@ -70,6 +69,26 @@ class Summit:
         """A rough one."""
         return self.axes[: self.size] @ self.axes[: self.size].T
 
+    @cached_property
+    def unidentified(self) -> list[int]:
+        return unidentified(self.marginal, self.theta, self.information, self.covariance)
+
+    @cached_property
+    def widening(self) -> Array:
+        """Student's factor for each standard error that rests on few rows.
+
+        Those do where the noise blurs only a few rows across the end of a source's domain.
+        """
+        if not self.marginal.faint_ends(self.theta):
+            return np.ones(self.size)
+        influence = self.axes[: self.size] @ self.axes.T
+        squares = np.hstack([influence @ x.scores for x in self.marginal.rows(self.point)]) ** 2
+        rows = squares.sum(axis=1) ** 2 / (squares**2).sum(axis=1)
+        return np.fmax(special.stdtrit(rows, _LEVEL) / special.stdtrit(_ENOUGH_ROWS, _LEVEL), 1)
+
+    def is_near(self, theta: Array, errors: float = NEAR) -> bool:
+        return bool((np.abs(self.theta - theta) < errors * self.covariance.diagonal() ** 0.5).all())
+
     def climbed(
         self, gain: float = 0.0, rounds: int = _ROUNDS, held: Sequence[int] = ()
     ) -> "Summit":
@@ -82,30 +101,9 @@ class Summit:
                 break
         return summit
 
-    def with_enough_nodes(self) -> tuple["Summit", "Remainder | None"]:
-        """Also what the next finer rules add, or None if the most nodes allowed are too few."""
-        summit, settled = self, dict[int, Remainder]()
-        while len(settled) < len(counts := [*summit.marginal.counts]):
-            for k in set(range(len(counts))) - settled.keys():
-                if not (finer := summit._finer(k)):
-                    return summit, None
-                more = Remainder(finer.value - summit.value, finer.gradient - summit.gradient)
-                if np.abs(more.gradient @ summit.axes).max() < _STILL:
-                    settled[k] = more
-                else:
-                    counts[k], last = finer.marginal.counts[k], finer
-            if len(settled) < len(counts):
-                if last.marginal.counts != tuple(counts):
-                    last = Summit.at(summit.marginal.with_counts(counts), summit.point) or last
-                summit = last.climbed()
-        values, gradients = zip(*settled.values(), strict=True)
-        return summit, Remainder(sum(values), np.sum(gradients, axis=0))
-
-    def _finer(self, source: int) -> "Summit | None":
-        counts = [*self.marginal.counts]
-        counts[source] = next((n for n in _NODE_COUNTS if n > counts[source]), MOST_NODES)
-        if math.prod(counts) >= MOST_NODES:
-            return None
+    def with_counts(self, counts: Sequence[int]) -> "Summit | None":
+        if tuple(counts) == self.marginal.counts:
+            return self
         return Summit.at(self.marginal.with_counts(counts), self.point)
 
     def _round(self, gain: float, held: Sequence[int]) -> "Summit":
@@ -144,19 +142,25 @@ def certified(summit: Summit, remainder: Remainder | None) -> Peak:
     remainder = remainder or Remainder(0.0, 0 * summit.gradient)
     rough = _Profile(summit, summit.axes @ summit.axes[:size].T, remainder)
     failed = Peak(summit.theta, summit.value + remainder.value, rough, rough.scores)
-    if loose := unidentified(summit.marginal, summit.theta, summit.information, summit.covariance):
-        return replace(failed, flaw="flat", culprits=loose)
+    if summit.unidentified:
+        return replace(failed, flaw="flat", culprits=summit.unidentified)
     if (columns := _inverse_hessian(summit)) is not None:
         profile = _Profile(summit, columns, remainder)
         own, local = summit.gradient @ columns, profile.local(summit)
         step = columns[:size] @ local.gradient
-        if -own @ local.hessian @ own < _NEWTON**2 and box.holds(summit.theta + step):
+        is_learned = bool(summit.marginal.splines)
+        # A learned density can make up an edge for a row or two to lean on.
+        is_propped = is_learned and summit.widening.max() > _MOST_WIDENING
+        is_top = -own @ local.hessian @ own < _NEWTON**2 and box.holds(summit.theta + step)
+        if is_top and not is_propped:
             # A learned density is never quite right, so its errors are of the sandwich kind.
-            is_learned = bool(summit.marginal.splines)
             covariance = columns.T @ summit.information @ columns if is_learned else columns[:size]
+            covariance = covariance * np.outer(summit.widening, summit.widening)
             height = local.value + step.dot(local.gradient) / 2
             return Peak(summit.theta + step, height, profile, profile.scores, covariance)
     flaw, culprits = diagnose(rough, box, summit.theta, rough.local(summit), is_level=True)
+    if flaw != "boundary" and summit.widening.max() > 1:
+        flaw = "edge"
     return replace(failed, flaw=flaw, culprits=culprits)
 
 
@@ -192,6 +196,9 @@ class _Profile:
 def _inverse_hessian(summit: Summit) -> Array | None:
     """θ's columns of it, negated, from probes along θ and where the densities then lag."""
     size, directions = summit.size, summit.axes
+    if summit.marginal.problem.programs.has_kinks:
+        # The gradient jumps as nodes cross a kink, and the scores' outer product does not.
+        return directions @ directions[:size].T
     if (bends := _bends(summit, directions)) is None:
         return None
     if summit.marginal.splines:
@@ -210,11 +217,14 @@ def _inverse_hessian(summit: Summit) -> Array | None:
 def _bends(summit: Summit, directions: Array) -> Array | None:
     """How the gradient falls along each. None if the values belie it, as they do at a jump."""
     found = []
-    for step in _PROBE * directions.T:
-        if (probe := summit.marginal(summit.point + step)) is None:
+    for direction in directions.T:
+        # One row may change its mode on the way, but hardly one on each side.
+        for reach in (_PROBE, -_PROBE):
+            if probe := summit.marginal(summit.point + reach * direction):
+                foretold = reach * (probe.gradient + summit.gradient) @ direction / 2
+                if abs(probe.value - summit.value - foretold) < _UNFORETOLD * _PROBE:
+                    found.append((summit.gradient - probe.gradient) / reach)
+                    break
+        else:
             return None
-        foretold = (probe.gradient + summit.gradient) @ step / 2
-        if abs(probe.value - summit.value - foretold) > _UNFORETOLD * _PROBE:
-            return None
-        found.append((summit.gradient - probe.gradient) / _PROBE)
     return np.array(found).T

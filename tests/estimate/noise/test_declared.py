@@ -60,6 +60,69 @@ def test_it_agrees_with_a_likelihood_in_closed_form(decay):
     assert held.params["a"] == pytest.approx(best.x[0], abs=0.05 * errors[0])
 
 
+@pytest.mark.parametrize("df", [1, 3])
+def test_noise_with_long_tails_agrees_with_a_dense_grid(df):
+    """A few nodes agree with a few more here, and both miss the tails."""
+    model = Model(
+        sources={"s": "real"},
+        parameters={"a": "(0, oo)"},
+        data={"df": "(0, oo)"},
+        mixing={"x": "a*s"},
+        densities={"s": "log(phi(s))"},
+        noise={"x": "student(df, x, 0.15)"},
+    )
+    data = derivs.simulate(model, 1500, {"a": 1}, {"df": str(df)})
+    fit = derivs.fit(model, data)
+    grid, step = np.linspace(-8, 8, 321, retstep=True)
+    blur = stats.t.pdf(data["x"][:, None], df, grid, 0.15) * step
+    best = optimize.minimize_scalar(
+        lambda a: -np.log(blur @ stats.norm.pdf(grid, 0, a)).sum(), bounds=(0.5, 2)
+    )
+    assert fit.params["a"] == pytest.approx(best.x, abs=0.1 * fit.stderr["a"])
+    assert fit.loglik == pytest.approx(-best.fun, abs=0.5)
+
+
+def test_a_law_need_not_be_centred_on_the_exact_value():
+    tables = {"sources": {"s": "(0, oo)"}, "parameters": {"a": "(0, oo)"}, "densities": {"s": "-s"}}
+    model = Model(**tables, mixing={"x": "a*s"}, noise={"x": "normal(log(x), 0.2)"})
+    fit = derivs.fit(model, derivs.simulate(model, 500, {"a": 5}))
+    assert abs(fit.params["a"] - 5) < 3 * fit.stderr["a"] < 1
+
+
+def test_tiny_units_are_found(decay):
+    data = derivs.simulate(decay, 300, {"a": 2, "b": 5, "tau": 0.5})
+    plain = derivs.fit(decay, data, fixed={"tau": 0.5})
+    tiny = derivs.fit(decay, {"x": data["x"] * 1e-9}, fixed={"tau": 0.5e-9})
+    assert tiny.params["a"] * 1e9 == pytest.approx(plain.params["a"], rel=0.01)
+
+
+def test_errors_that_rest_on_a_few_rows_at_an_end_are_widened(decay):
+    data = derivs.simulate(decay, 500, {"a": 2, "b": 5, "tau": 0.01})
+    fit = derivs.fit(decay, data, fixed={"tau": 0.01})
+    a, b, step = fit.params["a"], fit.params["b"], 1e-4
+    bend = np.diff([exact_loglik(data["x"], a, b + k * step, 0.01) for k in (-1, 0, 1)], 2)[0]
+    assert 1.1 < fit.stderr["b"] * np.sqrt(-bend) / step < 7
+
+
+def test_a_level_beside_learned_densities_gets_an_interval_that_holds_it():
+    model = Model(
+        sources={"s": "real"},
+        parameters={"b": "real", "tau": "(0, oo)"},
+        data={"w": "real"},
+        mixing={"x": "s + b*w"},
+        noise={"x": "normal(x, tau)"},
+    )
+    truth = {"b": 1, "tau": 0.15}
+    data = derivs.simulate(model, 1000, truth, {"s": "uniform(-1, 1)", "w": "normal(0, 1)"})
+    fit = derivs.fit(model, data)
+    assert all(low < truth[x] < high < 1.1 for x, (low, high) in fit.intervals().items())
+
+
+def test_the_likelihood_of_exact_data_is_not_passed_off_as_noisy(decay):
+    with pytest.raises(InputError, match=r"declares \[noise\]"):
+        derivs.likelihood(decay, {"x": [1, 2, 3]})
+
+
 def test_a_wild_row_is_named_or_set_aside(decay):
     data = derivs.simulate(decay, 500, {"a": 2, "b": 5, "tau": 0.5})
     data["x"][17] = -5
@@ -87,6 +150,13 @@ def test_qubits_are_fitted_blind_from_shots(qubits):
     mirrored = derivs.fit(qubits, data, start={"v": -0.5})
     assert mirrored.params["v"] == pytest.approx(-fit.params["v"], abs=0.001)
     assert np.corrcoef(mirrored.sources["Delta_I"], data["Delta_I"])[0, 1] < -0.75
+
+
+def test_a_spike_on_each_node_does_not_win_the_search():
+    """Near v = 0 the noise hides the phase, and its density is free to please the quadrature."""
+    model = derivs.load("qubits").with_noise({"p_1, p_2, p_3": "frequencies(100)"})
+    fit = derivs.fit(model, derivs.simulate(model, 2000, {"v": 0.3}, QUBITS))
+    assert abs(fit.params["v"] - 0.3) < 3 * fit.stderr["v"] < 0.03
 
 
 def test_a_learned_density_absorbs_a_shift():

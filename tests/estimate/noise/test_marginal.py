@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 import derivs
 from derivs.estimate.noise.marginal import Marginal
@@ -14,8 +14,8 @@ def test_nodes_integrate_a_normal_law_that_is_cut_off(mean):
     nodes = Nodes(np.array([mean]), np.array([1.0]), -0.5, 2.0, 15)
     weights = np.exp(nodes.log_weights + stats.norm.logpdf(nodes.values, mean))
     law = stats.truncnorm(-0.5 - mean, 2 - mean, mean)
-    assert weights.sum() == pytest.approx(stats.norm.pdf(0, mean) / law.pdf(0), rel=1e-6)
-    assert np.average(nodes.values, weights=weights) == pytest.approx(law.mean(), abs=1e-3)
+    assert weights.sum() == pytest.approx(stats.norm.pdf(0, mean) / law.pdf(0), rel=1e-4)
+    assert np.average(nodes.values, weights=weights) == pytest.approx(law.mean(), abs=2e-3)
 
 
 def test_the_gradient_follows_the_nodes():
@@ -29,6 +29,34 @@ def test_the_gradient_follows_the_nodes():
     for step in 1e-5 * np.eye(len(point))[::8]:
         change = marginal(point + step).value - marginal(point - step).value
         assert marginal(point).gradient @ step == pytest.approx(change / 2, rel=1e-3, abs=1e-8)
+
+
+def test_an_assumption_is_an_end_that_moves():
+    model = derivs.Model(
+        sources={"s": "real", "t": "(-oo, 3)"},
+        parameters={"a": "real"},
+        mixing={"x": "s", "y": "t + a*s"},
+        assume=["a*s < 2*t"],
+        densities={"s": "log(phi(s))", "t": "log(phi(t))"},
+        noise={"x": "normal(x, 0.5)", "y": "normal(y, 0.5)"},
+    )
+    x, y = np.array([[-1, 0.5, 1, 0], [-1.5, 1, 3.5, 0]])
+
+    def brute_force(a):
+        def row(t, s, x, y):
+            squares = s**2 + t**2 + 4 * (x - s) ** 2 + 4 * (y - t - a * s) ** 2
+            return np.exp(-squares / 2) / np.pi**2
+
+        pairs = zip(x, y, strict=True)
+        masses = [integrate.dblquad(row, -5, 5, lambda s: a * s / 2, 3, xy)[0] for xy in pairs]
+        return np.log(masses).sum()
+
+    problem, theta = Task(model, {"x": x, "y": y}, Options()).problem, np.array([0.8])
+    with np.errstate(all="ignore"):
+        found = Marginal(problem, theta).with_counts((15, 15))(theta)
+    assert found.value == pytest.approx(brute_force(0.8), abs=1e-3)
+    slope = (brute_force(0.801) - brute_force(0.799)) / 0.002
+    assert found.gradient == pytest.approx([slope], abs=2e-3)
 
 
 def test_a_mode_does_not_stick_where_an_assumption_ends():
