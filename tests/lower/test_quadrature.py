@@ -27,6 +27,9 @@ A, S = 0.3, 0.8
         ("integral(exp(abs(sin(u) - a))*s, u, 0, 1)", lambda: np.nan),
         ("integral(exp(-(u - 1000)^4*s)*sin(u^2 + a), u, -oo, oo)", lambda: np.nan),
         ("integral(atan(a*u)/sqrt(s + u^2 + cos(u)^2), u, -oo, oo)", lambda: np.nan),
+        # It turns upwards only far out; it is undefined on the last 0.05% of the range.
+        ("integral(exp(-s*u^2 + a*u^4/10^4), u, -oo, oo)", lambda: np.nan),
+        ("integral(sqrt(0.9995 - u)*cos(sin(a*u + s)), u, 0, 1)", lambda: np.nan),
     ],
 )
 def test_kernels(formula, true):

@@ -6,13 +6,24 @@ second node checks it: where the two differ, as at a kink or a narrow peak, the 
 
 from derivs.formula.arrays.axes import fresh
 from derivs.formula.functions import absolute, cos, cosh, equal, exp, sigmoid, sinh
-from derivs.formula.graph import ONE, PI, UNDEFINED, Node, build, number, rewrite, where
+from derivs.formula.graph import (
+    FALSE,
+    ONE,
+    PI,
+    TRUE,
+    UNDEFINED,
+    Node,
+    build,
+    number,
+    rewrite,
+    where,
+)
 from derivs.formula.laws.integrals import INFINITY, WHOLE_NUMBERS, integrand_at, is_infinite
 
 # The nodes lie this far apart in t, from -REACH to REACH.
 STEP, REACH = ONE / 128, 5
-# Beyond this t a node is far out in a tail, where a term that overflows is left out.
-NEAR = ONE * 3 / 2
+# Beyond these t a node is far out in a tail or nearly at an end, and a NaN, as of ∞·0, is left out.
+NEAR_INFINITY, NEAR_END = ONE * 3 / 2, ONE * 5 / 2
 # Of the integral of |f|. Halving the step about squares the error, so the result is far better.
 TOLERANCE = ONE / 10**7
 _HUGE = 10**300
@@ -30,7 +41,13 @@ def _as_sum(node: Node) -> Node:
     t, (low, high) = (k - 1) * STEP - REACH, node.args[1:]
     x, rate = substitution(t, low, high)
     f = integrand_at(node, x)
-    counts = (absolute(t) <= NEAR) | ((absolute(f) > 0) & (absolute(f) < _HUGE))
+    # Which of the two sides of t run to infinity.
+    sides = (is_infinite(low) and is_infinite(high), is_infinite(low) or is_infinite(high))
+    before, after = (NEAR_INFINITY if side else NEAR_END for side in sides)
+    # A huge term beside a finite end is a pole that x has rounded onto. Any other one diverges.
+    is_tail = TRUE if all(sides) else t > 0 if any(sides) else FALSE
+    is_number = (absolute(f) > 0) & (absolute(f) < _HUGE)
+    counts = ((t >= -before) & (t <= after)) | is_number | (is_tail & (absolute(f) >= _HUGE))
 
     def total(term: Node) -> Node:
         return build("sum", where(counts, term, 0), indices=(k,))
