@@ -1,8 +1,8 @@
 """Evaluates the likelihood of a model with arrays, on flat vectors of its parameters."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -28,6 +28,7 @@ from derivs.lower.tensors.sources import labelled, stored, variable, view
 from derivs.model.model import Model
 from derivs.native.arguments import real_array
 from derivs.native.arrays.bound_data import BoundData
+from derivs.native.arrays.door import copying
 from derivs.native.program import Machine
 
 # Machine code counts the entries of theta that are outside the trusted box, which costs least.
@@ -101,27 +102,36 @@ class Evaluation:
             data.excerpt,
             data.bound.arrays,
         )
-        self._rows = sizes[SAMPLES] if is_by_row else None
-        # Each holds its own vectors, so that a call need only copy in and out.
-        self._idle: list[tuple[Any, Array, Array, Any]] = []
+        self._rows = sizes[SAMPLES] if is_by_row else 0
+        self._idle: list[Callable[[Array], Array]] = []
 
-    def __call__(self, theta: Array) -> Array:
-        if self._rows is not None:
-            given, results = np.array(theta, float), np.empty((self._rows, 1 + self._count))
-            self._runner.run(self._inputs(given), [*self._outputs(results), beyond := np.empty(())])
-            return self._checked(given, results) if beyond else results
+    def function(self) -> Callable[[Array], Array]:
+        """Several threads may call it."""
+        return self._by_row if self._rows else self._door(self._beside_others)
+
+    def _by_row(self, theta: Array) -> Array:
+        given, results = np.array(theta, float), np.empty((self._rows, 1 + self._count))
+        self._runner.run(self._inputs(given), [*self._outputs(results), beyond := np.empty(())])
+        return self._checked(given, results) if beyond else results
+
+    def _door(self, fallback: Any) -> Callable[[Array], Array]:
+        """It holds its own vectors and workspace, so that a call need only copy in and out."""
+        given = np.empty(self._count)
+        results = np.empty(sum(self._count**k for k in range(self._order + 1)) + 1)
+        outputs = [*self._outputs(results[:-1]), results[-1, ...]]
+        run = self._runner.fixed(self._inputs(given), outputs)
+        return copying(
+            run, given, results, self._checked and partial(self._checked, given), fallback
+        )
+
+    def _beside_others(self, theta: Array) -> Array:
         try:
-            own = self._idle.pop()
+            door = self._idle.pop()
         except IndexError:
-            given, count = np.empty(self._count), np.empty(1)
-            results = np.empty(sum(self._count**k for k in range(self._order + 1)))
-            run = self._runner.fixed(self._inputs(given), [*self._outputs(results), count[0, ...]])
-            own = run, given, results, count.data
-        run, given, results, beyond = own
-        given[:] = theta
-        run()
-        results = self._checked(given, results.copy()) if beyond[0] else results.copy()
-        self._idle.append(own)
+            door = self._door(None)
+        # Floats with a stride of one float, even if there are none.
+        results = door(np.append(theta, 0.0)[:-1].astype(float, copy=False))
+        self._idle.append(door)
         return results
 
     def _inputs(self, theta: Array) -> dict[Node, Array]:

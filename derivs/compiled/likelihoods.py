@@ -111,8 +111,9 @@ class Likelihood(ABC):
         if hessian:
             return self.second_order(theta)
         # An optimiser's usual call takes no detour.
-        if type(theta) is np.ndarray and theta.dtype is _FLOAT and theta.shape in self._usual:
-            results = self._usual[theta.shape](theta)
+        is_floats = type(theta) is np.ndarray and theta.dtype is _FLOAT
+        if is_floats and (usual := self._usual.get(theta.shape)):
+            results = usual(theta)
             return results.item(0), results[1:]
         results = self._run(1, theta)
         return _values(results), results[..., 1:]
@@ -174,25 +175,28 @@ class _OfArrays(Likelihood):
         super().__init__(model, rows, scale)
         self._data = data
         self._sizes: dict[tuple[int, ...], Sizes] = {}
-        self._evaluations: dict[tuple[int, frozenset[object]], Evaluation] = {}
+        self._evaluations: dict[tuple[int, frozenset[object]], Callable[[Array], Array]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_evaluations": {}}
 
-    def _for_shape(self, order: int, shape: tuple[int, ...]) -> Evaluation:
+    def _for_shape(self, order: int, shape: tuple[int, ...]) -> Callable[[Array], Array]:
         if shape not in self._sizes:
             self._sizes[shape] = self._data.sizes_for(math.prod(shape))
         return self._evaluation(order, self._sizes[shape])
 
-    def _for_values(self, order: int, values: Sequence[Any]) -> tuple[Array, Evaluation]:
+    def _for_values(
+        self, order: int, values: Sequence[Any]
+    ) -> tuple[Array, Callable[[Array], Array]]:
         vector, sizes = self._data.flattened(values)
         return vector, self._evaluation(order, sizes)
 
-    def _evaluation(self, order: int, sizes: Sizes) -> Evaluation:
+    def _evaluation(self, order: int, sizes: Sizes) -> Callable[[Array], Array]:
         if (key := (order, frozenset(sizes.items()))) not in self._evaluations:
             with at(self.model.place):
                 routine = pieces(self.model).of_arrays(_ROUTINES[order])
-            self._evaluations[key] = Evaluation(routine, self._data, sizes, order == _BY_ROW)
+            evaluation = Evaluation(routine, self._data, sizes, order == _BY_ROW)
+            self._evaluations[key] = evaluation.function()
         return self._evaluations[key]
 
 

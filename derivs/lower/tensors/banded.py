@@ -1,16 +1,19 @@
-"""Writes linear recurrences as banded triangular systems, for targets whose loops are slow."""
+"""Writes linear recurrences as banded triangular systems, which a target may solve faster."""
 
 from derivs.formula.arrays.axes import fresh
 from derivs.formula.degrees import degree
-from derivs.formula.graph import ZERO, Node, rewrite, substitute, with_args
+from derivs.formula.graph import ONE, ZERO, Node, postorder, rewrite, substitute, with_args
 from derivs.formula.memo import Memo
-from derivs.lower.tensors.entrywise import Leaves, Slopes
+from derivs.formula.operations import OPERATIONS
+from derivs.lower.tensors.finishing import inlined
 from derivs.lower.tensors.sequences import varies_with_time
 from derivs.lower.tensors.sizes import form_of
 from derivs.lower.tensors.sources import (
     TIME,
+    Having,
     inner_parts,
     parts,
+    shape_of,
     tensor,
     view,
     views_in,
@@ -19,9 +22,27 @@ from derivs.lower.tensors.sources import (
 # The longest lag, and so the width of a band.
 WIDEST = 64
 
+_VIEWS = Having(lambda node: node.op == "view")
+
 
 def with_banded_systems(root: Node) -> Node:
     return rewrite(root, lambda node: _as_system(node) if node.op == "member" else node)
+
+
+def with_filters(root: Node, length: Node | None) -> Node:
+    """Only the recurrences of this length that look back one step."""
+
+    def rule(node: Node) -> Node:
+        if node.op != "member" or shape_of(node)[0] is not length or length in shape_of(node)[1:]:
+            return node
+        system = _as_system(node)
+        if system is node or system.value not in ((1,), (-1,)):
+            return node
+        # Where data restart the series, a weight of 0 would carry an earlier NaN along.
+        branches = (x for x in postorder(system.args[1], known=_VIEWS) if x.op == "where")
+        return node if views_in(*(branch.args[0] for branch in branches)) else system
+
+    return rewrite(rewrite(root, rule), inlined)
 
 
 def _as_system(member: Node) -> Node:
@@ -55,6 +76,22 @@ def _as_system(member: Node) -> Node:
         return ZERO if node.op == "mul" and ZERO in args else with_args(node, args)
 
     constant = Memo(without_lags, inner_parts)(body)
-    weights = Slopes(body, Leaves({}), lags.__contains__).first
-    formulas = (constant, *(weight for _, weight in weights))
-    return Node("banded", tuple(map(for_all_steps, formulas)), tuple(lags[x] for x, _ in weights))
+    formulas = (constant, *(_weight(body, read) for read in lags))
+    return Node("banded", tuple(map(for_all_steps, formulas)), tuple(lags.values()))
+
+
+def _weight(body: Node, read: Node) -> Node:
+    """That of one view in a formula of degree 1, in the formula's own operations."""
+
+    def visit(node: Node, weights: list[Node]) -> Node:
+        if all(weight is ZERO for weight in weights):
+            return ONE if node is read else ZERO
+        if node.op == "mul":
+            a, b = node.args
+            return a * weights[1] if weights[0] is ZERO else weights[0] * b
+        linear_in = OPERATIONS[node.op].linear_in
+        return with_args(
+            node, [weights[k] if k in linear_in else a for k, a in enumerate(node.args)]
+        )
+
+    return Memo(visit, inner_parts)(body)

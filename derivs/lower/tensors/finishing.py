@@ -18,7 +18,7 @@ from derivs.lower.tensors.sources import (
 
 def finished(root: Node) -> Node:
     root = rewrite(zeros.lowered(root), lambda n: stepwise(n) if n.op == "scan" else n)
-    return rewrite(_with_solves(root), lambda node: _as_product(_inlined(node)))
+    return rewrite(_with_solves(root), lambda node: _as_product(inlined(node)))
 
 
 def _as_product(node: Node) -> Node:
@@ -31,7 +31,7 @@ def _as_product(node: Node) -> Node:
     return Node("tensor", (a, b), node.value, node.indices) if is_product else node
 
 
-def _inlined(node: Node) -> Node:
+def inlined(node: Node) -> Node:
     """A view of an entrywise tensor, at that tensor's own indices, is its formula.
 
     Loops then share what their formulas share.

@@ -40,6 +40,8 @@ from derivs.lower.tensors.steps import (
 
 # These are cheap, so each loop that needs one makes its own.
 _REPEATED = frozenset({*CONDITIONS, *CONSTANTS, "index", "size", "count", "delta"})
+# These read whole buffers.
+_CALLED = ("factored", "of_matrix", "banded")
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ class _Scheduler:
         if unit.op == "loop":
             inside = self._needed(_terms(unit), self.in_step)
             return [(x, None) for u in inside for x, _ in self.inputs(u) if not self.in_step(x)]
-        if unit.op in ("factored", "of_matrix"):
+        if unit.op in _CALLED:
             return [(arg, None) for arg in unit.args]
         return list(_read_by(unit.args))
 
@@ -227,7 +229,7 @@ def _space(unit: _Unit) -> frozenset[Node]:
 
 
 def _is_entrywise(unit: _Unit) -> bool:
-    return isinstance(unit, Node) and unit.op not in ("tensor", "factored", "of_matrix", "loop")
+    return isinstance(unit, Node) and unit.op not in ("tensor", "loop", *_CALLED)
 
 
 def _is_in_nest(unit: _Unit) -> bool:

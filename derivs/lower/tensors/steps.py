@@ -14,7 +14,7 @@ from derivs.lower.tensors.sources import axes_of, parts, shape_of, size_of, size
 
 Buffer: TypeAlias = Node | int
 
-SOURCES = ("variable", "tensor", "factored", "of_matrix", "member", "previous")
+SOURCES = ("variable", "tensor", "factored", "of_matrix", "member", "previous", "banded")
 
 
 class Access(NamedTuple):
@@ -76,7 +76,7 @@ def as_nest(product: Node, rows: Node | None) -> Nest:
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """A product of two buffers, a factorisation, or something found from factors."""
+    """A product of two buffers, a factorisation, something found from factors, or a filter."""
 
     node: Node
 

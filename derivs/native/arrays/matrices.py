@@ -1,12 +1,14 @@
-"""Factors matrices by LAPACK, and finds determinants, solutions and inverses from the factors.
+"""Factors matrices, and finds determinants, solutions and inverses from the factors.
 
 A symmetric matrix gets Cholesky's factor if it has one, and any other gets LU. What needs the
-inverse of a singular matrix is NaN. LAPACK reads by columns, so it sees each matrix transposed.
+inverse of a singular matrix is NaN. LAPACK, which takes all but small matrices, reads by columns,
+so it sees each one transposed.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeAlias
 
 from derivs.native.arrays.library import (
     Axis,
@@ -19,6 +21,7 @@ from derivs.native.arrays.library import (
     tables,
     use,
 )
+from derivs.native.arrays.small_matrices import SmallMatrix
 from derivs.native.llvm.ir import ONE, ZERO, Function, integer
 from derivs.native.llvm.targets import Target
 from derivs.native.llvm.vectors import Lanes, Mask, Vector, where
@@ -30,6 +33,8 @@ _NUMBERS = ("logdet", "det_sign", "definite")
 _FIELDS = [*table_fields("batch"), "size", "count", *(f"{x}.{k}" for x in "abc" for k in "rij")]
 # A matrix is transposed in strips of this width, which stay in the cache.
 _STRIP = 16
+# From this size on, a matrix goes to LAPACK.
+LAPACK_FROM = 20
 
 
 def record_length(size: int) -> int:
@@ -45,24 +50,57 @@ def matrix_use(
     target: Target,
 ) -> Use:
     """The buffer `a` has the records. `last` are the two axes of each matrix or right side."""
+    factors = SmallMatrix if last[1].length < LAPACK_FROM else _Lapack
     if kind == "factored":
-        kernel = routine(_write_factoring, target, is_symmetric)
+        kernel = routine(_write_factoring, target, factors, is_symmetric)
     elif kind in _NUMBERS:
         kernel = routine(_write_number, target, _NUMBERS.index(kind))
+    elif kind == "inverse":
+        kernel = routine(_write_inverse, target, factors)
     else:
-        kernel = routine(_write_inverse if kind == "inverse" else _write_solve, target, kind)
+        kernel = routine(_write_solve, target, factors, kind == "transposed_solution")
     fields = tables("batch", batch) | {"count": last[0].length, "size": last[1].length}
     for name, axis in zip("rij", (row, *last), strict=True):
         fields |= {f"{x}.{name}": stride for x, stride in zip("abc", axis.strides, strict=True)}
     return use(kernel, _FIELDS, fields, 1)
 
 
+class _Lapack:
+    """As `SmallMatrix`."""
+
+    def __init__(self, f: Function, entries: str, pivots: str, size: str) -> None:
+        self.f, self.entries, self.pivots, self.size = f, entries, pivots, size
+        self._info = f.allocate("i32", 1)
+
+    def cholesky(self) -> Mask:
+        self.call("dpotrf", letter("L"), self.size, self.entries, self.size)
+        return Mask(Lanes(self.f), (self.f.test("eq", self.f.load(self._info), "i32 0"),))
+
+    def lu(self) -> None:
+        self.call("dgetrf", self.size, self.size, self.entries, self.size, self.pivots)
+
+    def solve_by_cholesky(self, sides: str, count: str) -> None:
+        size = self.size
+        self.call("dpotrs", letter("L"), size, count, self.entries, size, sides, size)
+
+    def solve_by_lu(self, sides: str, count: str, is_transposed: bool) -> None:
+        how, size = letter("T" if is_transposed else "N"), self.size
+        self.call("dgetrs", how, size, count, self.entries, size, self.pivots, sides, size)
+
+    def call(self, name: str, *args: str) -> None:
+        fortran(self.f, name, *args, self._info)
+
+
+_Factors: TypeAlias = type[SmallMatrix] | type[_Lapack]
+
+
 class _Record:
-    def __init__(self, w: Words, pointers: dict[str, str]) -> None:
+    def __init__(self, w: Words, pointers: dict[str, str], factors: _Factors) -> None:
         f, self.w, self.pointers, self.size = w.f, w, pointers, w["size"]
-        self.f, self.one, self.info = f, Lanes(f), f.allocate("i32", 1)
+        self.f, self.one = f, Lanes(f)
         after = f.offset(pointers["a"], len(_NUMBERS))
         self.pivots, self.factors = f.cast(after, "i32*"), f.offset(after, self.size)
+        self.matrix = factors(f, self.factors, self.pivots, self.size)
         self.room = f.offset(self.factors, f.binary("mul", self.size, self.size))
 
     def number(self, name: str) -> Vector:
@@ -88,9 +126,6 @@ class _Record:
         with self.f.repeat(ZERO, self.size) as i, self.f.repeat(i, self.size) as j:
             move(i, j)
 
-    def lapack(self, name: str, *args: str) -> None:
-        fortran(self.f, name, *args, self.info)
-
     @contextmanager
     def when(self, test: Mask) -> Iterator[None]:
         with self.f.when(test.parts[0]):
@@ -98,29 +133,27 @@ class _Record:
 
     def solve(self, count: str, is_transposed: bool) -> None:
         """Overwrite `count` right sides in the spare room."""
-        size, is_definite = self.size, self.number("definite") > 0
+        is_definite = self.number("definite") > 0
         with self.when(is_definite):
-            self.lapack("dpotrs", letter("L"), size, count, self.factors, size, self.room, size)
+            self.matrix.solve_by_cholesky(self.room, count)
         with self.when(~is_definite):
-            how = letter("N" if is_transposed else "T")
-            self.lapack(
-                "dgetrs", how, size, count, self.factors, size, self.pivots, self.room, size
-            )
+            self.matrix.solve_by_lu(self.room, count, not is_transposed)
 
     def unless_singular(self, pointer: str) -> Vector:
         return where(self.number("logdet").is_finite(), self.one.load(pointer), math.nan)
 
 
 @contextmanager
-def _each_record(f: Function) -> Iterator[_Record]:
+def _each_record(f: Function, factors: _Factors = SmallMatrix) -> Iterator[_Record]:
     w = Words(f, _FIELDS)
     with f.repeat(ZERO, w["batch"]) as k, f.repeat(w.start, w.stop) as row:
         first = {x: f.offset(getattr(w, x), w.offset(f"batch.{x}", k)) for x in "abc"}
-        yield _Record(w, {x: f.offset(first[x], f.binary("mul", row, w[f"{x}.r"])) for x in "abc"})
+        own = {x: f.offset(first[x], f.binary("mul", row, w[f"{x}.r"])) for x in "abc"}
+        yield _Record(w, own, factors)
 
 
-def _write_factoring(f: Function, is_symmetric: bool) -> None:
-    with _each_record(f) as r:
+def _write_factoring(f: Function, factors: _Factors, is_symmetric: bool) -> None:
+    with _each_record(f, factors) as r:
 
         def copy(i: str, j: str) -> None:
             f.store(f.load(r.entry("b", i, j)), r.own(r.factors, i, j))
@@ -128,12 +161,11 @@ def _write_factoring(f: Function, is_symmetric: bool) -> None:
         r.set("definite", 0.0)
         if is_symmetric:
             r.each_below(copy)
-            r.lapack("dpotrf", letter("L"), r.size, r.factors, r.size)
-            r.set("definite", where(Mask(r.one, (f.test("eq", f.load(r.info), "i32 0"),)), 1, 0))
+            r.set("definite", where(r.matrix.cholesky(), 1, 0))
         is_definite = r.number("definite") > 0
         with r.when(~is_definite):
             r.each(r.size, copy)
-            r.lapack("dgetrf", r.size, r.size, r.factors, r.size, r.pivots)
+            r.matrix.lu()
         totals = ["double 0.0", "double 1.0"]
         with f.repeat(ZERO, r.size, 1, totals) as i:
             pivot, (logs, signs) = r.one.load(r.own(r.factors, i, i)), map(r.one.spread, totals)
@@ -155,31 +187,38 @@ def _write_number(f: Function, place: int) -> None:
         f.store(f.load(r.pointers["a"], place), r.pointers["c"])
 
 
-def _write_solve(f: Function, kind: str) -> None:
-    with _each_record(f) as r, f.repeat(ZERO, r.w["count"], r.size) as first:
+def _write_solve(f: Function, factors: _Factors, is_transposed: bool) -> None:
+    with _each_record(f, factors) as r, f.repeat(ZERO, r.w["count"], r.size) as first:
         count = f.smaller(f.binary("sub", r.w["count"], first), r.size)
 
         def given(buffer: str, i: str, j: str) -> str:
             return r.entry(buffer, f.binary("add", first, i), j)
 
         r.each(count, lambda i, j: f.store(f.load(given("b", i, j)), r.own(r.room, i, j)))
-        r.solve(count, kind == "transposed_solution")
+        r.solve(count, is_transposed)
         r.each(
             count,
             lambda i, j: r.one.store(r.unless_singular(r.own(r.room, i, j)), given("c", i, j)),
         )
 
 
-def _write_inverse(f: Function, _: str) -> None:
-    with _each_record(f) as r:
+def _write_inverse(f: Function, factors: _Factors) -> None:
+    with _each_record(f, factors) as r:
         is_definite = r.number("definite") > 0
 
         def unit(i: str, j: str) -> None:
             f.store(f.cast(f.test("eq", i, j), "double", "uitofp"), r.own(r.room, i, j))
 
+        def copy(i: str, j: str) -> None:
+            f.store(f.load(r.own(r.factors, i, j)), r.own(r.room, i, j))
+
         with r.when(is_definite):
-            r.each_below(lambda i, j: f.store(f.load(r.own(r.factors, i, j)), r.own(r.room, i, j)))
-            r.lapack("dpotri", letter("L"), r.size, r.room, r.size)
+            if isinstance(r.matrix, _Lapack):
+                r.each_below(copy)
+                r.matrix.call("dpotri", letter("L"), r.size, r.room, r.size)
+            else:
+                r.each(r.size, unit)
+                r.matrix.solve_by_cholesky(r.room, r.size)
             with f.repeat(ZERO, r.size, _STRIP) as first, f.repeat(first, r.size) as j:
                 last = f.smaller(f.binary("add", first, integer(_STRIP)), f.binary("add", j, ONE))
                 with f.repeat(first, last) as i:
@@ -187,7 +226,7 @@ def _write_inverse(f: Function, _: str) -> None:
                     f.store(value, r.entry("c", j, i))
         with r.when(~is_definite):
             r.each(r.size, unit)
-            r.solve(r.size, is_transposed=True)
+            r.matrix.solve_by_lu(r.room, r.size, is_transposed=False)
             r.each(
                 r.size,
                 lambda i, j: r.one.store(

@@ -1,13 +1,15 @@
 """Compiles tensors to machine code that serves all sizes."""
 
 import ctypes
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from derivs.formula.functions import unfold
 from derivs.formula.graph import SAMPLES, Node, postorder, replace_all, together
+from derivs.lower.tensors.banded import with_filters
 from derivs.lower.tensors.schedule import scheduled
 from derivs.lower.tensors.sizes import value_of
 from derivs.lower.tensors.sources import labelled, shape_of, size_of, size_order, tensor, view
@@ -39,7 +41,7 @@ class TensorProgram:
         machine: Machine,
     ) -> None:
         """`packed` variables come as `Packed` has them, and `ones` are sizes that are 1."""
-        root = unfold(together(outputs), NATIVE)
+        root = with_filters(unfold(together(outputs), NATIVE), rows)
         copies = {
             node: _copied(node)
             for node in postorder(root)
@@ -52,14 +54,24 @@ class TensorProgram:
         self.target, self.workers = targets.choose(machine.target), machine.workers
         writing.write(module := Module(self.target), self.layout, self.workers)
         self._engine = targets.load(str(module), self.target)
-        # It takes a workspace.
-        self.run = _RUN(self._engine.get_function_address("run"))
+        # It takes a frame.
+        self.code = self._engine.get_function_address("run")
 
     def workspace(self, sizes: Mapping[Node, int]) -> Workspace:
         return Workspace(self.layout, sizes, self.target, self.workers)
 
 
 _compiled = lru_cache(maxsize=128)(TensorProgram)
+
+
+class Run(NamedTuple):
+    """A program, and a workspace that is ready for it."""
+
+    program: TensorProgram
+    workspace: Workspace
+
+    def __call__(self) -> None:
+        _RUN(self.program.code)(self.workspace.frame.ctypes.data)
 
 
 class Runner:
@@ -93,21 +105,19 @@ class Runner:
         self._ready(workspace, inputs, outputs)()
         self._idle.append(workspace)
 
-    def fixed(
-        self, inputs: Mapping[Node, np.ndarray], outputs: Sequence[np.ndarray]
-    ) -> Callable[[], None]:
+    def fixed(self, inputs: Mapping[Node, np.ndarray], outputs: Sequence[np.ndarray]) -> Run:
         """A run on these very arrays, for one thread at a time. The caller keeps them alive."""
         return self._ready(self._program.workspace(self.sizes), inputs, outputs)
 
     def _ready(
         self, workspace: Workspace, inputs: Mapping[Node, np.ndarray], outputs: Sequence[np.ndarray]
-    ) -> Callable[[], None]:
+    ) -> Run:
         for source in self._variables:
             workspace.attach(source, inputs[source] if source in inputs else self._data[source])
         for k, array in enumerate(outputs):
             workspace.attach(k, array)
         workspace.prepare()
-        return partial(self._program.run, workspace)
+        return Run(self._program, workspace)
 
 
 @lru_cache(maxsize=128)

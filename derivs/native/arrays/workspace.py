@@ -1,6 +1,5 @@
 """Lays out the buffers of a compiled routine for given sizes, and fills its frame."""
 
-import ctypes
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from derivs.lower.tensors.products import mirror_image
 from derivs.lower.tensors.sizes import value_of
 from derivs.lower.tensors.sources import shape_of, size_of
 from derivs.lower.tensors.steps import Blocks, Buffer, Call, Nest, simple_steps
-from derivs.native.arrays import matrices, products
+from derivs.native.arrays import filters, matrices, products
 from derivs.native.arrays.frames import PANEL, Layout, padded
 from derivs.native.arrays.library import Axis, Use
 from derivs.native.arrays.nests import cost
@@ -45,8 +44,6 @@ class Workspace:
     ) -> None:
         self.layout, self.sizes, self.target = layout, sizes, target
         self.frame = np.zeros(max(len(layout.words), 1), np.int64)
-        # What ctypes passes for it.
-        self._as_parameter_ = ctypes.c_void_p(self.frame.ctypes.data)
         self.strides: dict[Buffer, tuple[int, ...]] = {}
         self._held: dict[Hashable, Any] = {}
         self._is_stale = True
@@ -99,7 +96,8 @@ class Workspace:
             return
         for step, within in simple_steps(self.layout.steps):
             if isinstance(step, Call):
-                find = self._product if step.node.op == "tensor" else self._of_matrix
+                finders = {"tensor": self._product, "banded": self._filter}
+                find = finders.get(step.node.op, self._of_matrix)
                 self._held[step] = use = find(step.node, within)
                 self._set(use.routine, "routine", step)
                 self._set(use.words, "words", step)
@@ -225,6 +223,12 @@ class Workspace:
     def _is_distant(self, buffer: Buffer) -> bool:
         length = math.prod(map(self._length, self.layout.shape(buffer)))
         return buffer in self.layout.in_panels and length > CACHED_LENGTH
+
+    def _filter(self, node: Node, _: Blocks | None) -> Use:
+        strides = (self.strides[buffer] for buffer, _ in operands(node))
+        each = zip(shape_of(node), *strides, strict=True)
+        time, *batch = (Axis(self._length(size), (a, b, c)) for size, a, b, c in each)
+        return filters.filter_use(batch, time.length, node.value == (-1,), self.target)
 
     def _of_matrix(self, node: Node, within: Blocks | None) -> Use:
         factored = node if node.op == "factored" else node.args[0]

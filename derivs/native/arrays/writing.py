@@ -47,10 +47,9 @@ def operands(node: Node) -> list[Access]:
     """The three buffers of a routine. It ignores those that it does not need."""
     if node.op == "tensor":
         return [*map(access, node.args), Access(node, parts(node).axes)]
-    buffers = (
-        [node, node.args[0], node] if node.op == "factored" else [node.args[0], node.args[-1], node]
-    )
-    return [Access(buffer, ()) for buffer in buffers]
+    first, last = node.args[0], node.args[-1]
+    read = {"factored": (node, first), "banded": (last, first)}.get(node.op, (first, last))
+    return [Access(buffer, ()) for buffer in (*read, node)]
 
 
 def _write_simple(place: Place, step: Nest | Call) -> None:

@@ -3,10 +3,13 @@
 import platform
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeAlias
 
 import llvmlite.binding as llvm
 
 from derivs.errors import InputError
+
+Engine: TypeAlias = llvm.ExecutionEngine
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ def choose(name: str | None) -> Target:
     return runnable()[name]
 
 
-def load(text: str, target: Target) -> llvm.ExecutionEngine:
+def load(text: str, target: Target) -> Engine:
     """Compile a module. Its functions live as long as the engine.
 
     No optimiser runs: the text is already the code that we want, and passes would double the wait.

@@ -127,6 +127,11 @@ class Mask:
     def __invert__(self) -> Mask:
         return self._combine("xor", self.lanes.mask(True))
 
+    def any(self) -> str:
+        function, kind = self.lanes.function, f"i{self.lanes.width}"
+        bits = function.cast(reduce(partial(function.binary, "or"), self.parts), kind)
+        return function.test("ne", bits, f"{kind} 0")
+
 
 @dataclass(frozen=True, eq=False)
 class Vector:
@@ -312,13 +317,22 @@ def _avx512(name: str, *args: Vector, control: Sequence[str] = ()) -> Vector:
 def rarely(mask: Mask, unusual: Callable[[], Vector], usual: Vector) -> Vector:
     """`where(mask, unusual(), usual)`, with `unusual` behind a branch."""
     lanes, function = mask.lanes, mask.lanes.function
-    bits = function.cast(reduce(partial(function.binary, "or"), mask.parts), f"i{lanes.width}")
     before = function.block
-    with function.when(function.test("ne", bits, f"i{lanes.width} 0"), rare=True):
+    with function.when(mask.any(), rare=True):
         mended, inside = where(mask, unusual(), usual), function.block
     return Vector(
         lanes, lanes.map(lambda a, b: function.merge((a, before), (b, inside)), usual, mended)
     )
+
+
+def shifted(x: Vector, distance: int, fill: float) -> Vector:
+    """One register's lanes moved up by so many places."""
+    lanes = x.lanes
+    places = (k - distance for k in range(lanes.width))
+    chosen = ", ".join(f"i32 {k if 0 <= k < lanes.width else lanes.width}" for k in places)
+    both = f"{x.parts[0]}, {lanes.vector(fill).parts[0]}"
+    text = f"shufflevector {both}, {lanes.of('i32')} <{chosen}>"
+    return Vector(lanes, (lanes.function.compute(text, lanes.of("double")),))
 
 
 def by_lane(write: Callable[..., str], *args: Vector) -> Vector:

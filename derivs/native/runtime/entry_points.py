@@ -49,21 +49,16 @@ def builtin(
     return create(method, (*extras, fallback, method, owner), None)
 
 
-class Writer:
-    """Python objects are held as their addresses."""
+class Objects:
+    """Writes a door's dealings with Python. Objects are held as their addresses."""
 
-    def __init__(
-        self, module: Module, plan: Schedule, steps: Sequence[Function], workers: int
-    ) -> None:
-        self.plan, self.steps, self.workers = plan, steps, workers
-        self.sweeps = [Work.of(step) for step in plan.steps if isinstance(step, Sweep)]
+    def __init__(self, module: Module) -> None:
         self.function = module.define("door", "i64", "i64", "i64", "i64")
         self.decline = f = module.define("decline", "i64", "i64", "i64", "i64")
         place = f.binary("sub", f.call_python("PyTuple_Size", f.args[0]), integer(3))
         fallback = f.call_python("PyTuple_GetItem", f.args[0], place)
         f.do(f"ret {f.call_python('PyObject_Call', fallback, *f.args[1:])}")
         self.api = self.function.call_python
-        self.slots = self.function.allocate("double", len(plan.slots))
 
     def arguments(self, count: int) -> list[str]:
         """Those not given by position are looked up under the names that are the first extras."""
@@ -145,6 +140,18 @@ class Writer:
         array = self.api("PyObject_CallOneArg", integer(id(np.empty)), size)
         self.api("Py_DecRef", size, returns="void")
         return self.made(array, owned)
+
+
+class Writer(Objects):
+    """For a door that runs a schedule."""
+
+    def __init__(
+        self, module: Module, plan: Schedule, steps: Sequence[Function], workers: int
+    ) -> None:
+        super().__init__(module)
+        self.plan, self.steps, self.workers = plan, steps, workers
+        self.sweeps = [Work.of(step) for step in plan.steps if isinstance(step, Sweep)]
+        self.slots = self.function.allocate("double", len(plan.slots))
 
     def require_manageable(self, count: str) -> None:
         f = self.function
