@@ -43,15 +43,18 @@ def approach(problem: Problem, theta: Array, gain: float) -> Array:
         return theta
     hessian = local.hessian / scout.rows
     if first < second and (guide := problem.sample(second)) is not problem:
-        if (found := _descended(guide, start, hessian, size)) is None:
-            return theta
-        if (local := guide.exact(start := found.point)) is None:
+        if found := _descended(guide, start, hessian, size):
+            start = found.point
+        if (local := guide.exact(start)) is None:
             return theta
         hessian = local.hessian / guide.rows
     # A sample may have led away from a peak that rests on other rows.
     if not problem.is_concave and _loss(problem, theta)[0] < _loss(problem, start)[0]:
         start = theta
     found = _descended(problem, start, hessian, gain / _MARGIN)
+    # A sample that misses a rare level is no guide.
+    if found is None and (local := problem.exact(start)):
+        found = _descended(problem, start, local.hessian / problem.rows, gain / _MARGIN)
     return theta if found is None else found.point
 
 
