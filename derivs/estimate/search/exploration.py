@@ -14,7 +14,7 @@ from derivs.estimate.search.feasibility import centre, enter
 from derivs.estimate.search.ranking import distinct, is_same, is_tie
 from derivs.estimate.search.refinement import blind, fit_densities, refine
 from derivs.estimate.search.scales import rescaled
-from derivs.estimate.search.starts import Starts
+from derivs.estimate.search.starts import FEW_TRIES, MANY_TRIES, Starts
 from derivs.estimate.search.strategies import STRATEGIES, scattered
 
 _FEWEST_STARTS, _MANY_STARTS, _MOST_STARTS, _MOST_BLIND_STARTS = 4, 48, 160, 8
@@ -24,8 +24,6 @@ _STARTS_IF_ASTRAY = 12  # if a climb failed, or found a tie
 _STARTS_IF_NOT_LEVEL = 16
 _STARTS_AFTER_GAIN = 32
 _GAIN = 0.01  # nats, by which a peak must beat the best to prolong the search
-_MANY_TRIES = 12  # draws of each parameter, to improve a late start
-_FEW_TRIES = 3  # and an early one
 _MIRROR_DEFICIT = 2  # nats below the best peak, within which a mirror image climbs
 _SAME_START = 5  # the region's width is this many times their distance
 _JITTER = 0.4  # of the region's width
@@ -53,7 +51,7 @@ class Exploration:
             before = self.peaks[0].loglik
             if not (start := strategy(starts, self.peaks)):
                 start = scattered(starts, self.peaks)
-            tries = _FEW_TRIES if count < _FEWEST_STARTS else _MANY_TRIES
+            tries = FEW_TRIES if count < _FEWEST_STARTS else MANY_TRIES
             self._climb_from(start.theta, tries, start.is_rough)
             last_gain = count if self.peaks[0].loglik > before + _GAIN else last_gain
         if not (self.peaks[0].flaw or problem.is_concave):
@@ -122,7 +120,7 @@ class Exploration:
                 self._add(peak := blind(problem, theta))
                 self._climbed += [] if peak.flaw else [theta]
             return None
-        if tries > _FEW_TRIES:
+        if tries > FEW_TRIES:
             shifted = theta + widths * starts.rng.uniform(-_JITTER, _JITTER, len(theta))
             theta = shifted if problem.explains(shifted) else theta
         theta = starts.improved(theta, tries) if is_rough else theta
@@ -141,7 +139,7 @@ class Exploration:
             if found and found[0] > best.loglik - _MIRROR_DEFICIT:
                 self._add(climb(problem, image.theta))
             elif signs[problem.programs.mixers].tolist() == [-1] and problem.explains(image.theta):
-                self._climb_from(image.theta, _FEW_TRIES, is_rough=True)
+                self._climb_from(image.theta, FEW_TRIES, is_rough=True)
 
     def _relabel(self) -> None:
         """Look for a tie near the given values, where parameters have traded places."""

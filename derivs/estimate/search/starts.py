@@ -12,6 +12,7 @@ from derivs.estimate.problem import Problem
 from derivs.formula.graph import Node, fold, symbol
 
 SEED = 0
+MANY_TRIES, FEW_TRIES = 12, 3  # draws of each parameter, to improve a late and an early start
 _DRAWS = 60  # tried at random, where the plainest start has no likelihood
 _INSIDE_END = 7.0  # in free coordinates
 _BOUNDED_SCATTER = 0.7
@@ -83,7 +84,8 @@ class Starts:
             trial[moving] = [self.draw(index) for index in moving]
             best, found = self.projected(trial)
         for index in moving if best > -np.inf else ():
-            for _ in range(tries):
+            # A few tries would only pull a scattered value back to where other starts are.
+            for _ in range(tries if tries > FEW_TRIES or self.box.ends[index] < 2 else 0):
                 trial = found.copy()
                 trial[index] = self.draw(index)
                 height, trial = self.projected(trial)
