@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from derivs.document.judging import Outcome, judge_statement
+from derivs.document.judging import judge_statement
 from derivs.document.text.facts import Text
 from derivs.document.text.passages import Passage
 from derivs.document.text.statements import statements
+from derivs.document.trial import Outcome
 from derivs.prove.verdict import Status, Verdict
 
 
@@ -37,4 +38,4 @@ def warm_up(path: Path, token: str) -> Iterator[None]:
 
 def judge_row(path: Path, token: str, row: int, seconds: float) -> Iterator[Outcome]:
     text, passages = _opened(path, token)
-    yield from judge_statement(text, passages[row], seconds)
+    yield judge_statement(text, passages[row], seconds)

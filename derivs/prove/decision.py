@@ -4,6 +4,7 @@ Agreement at sample points is never a proof, and a failed proof is never a refut
 is a value of `time.monotonic`; it is looked at between steps.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 from derivs.errors import InputError
@@ -17,14 +18,15 @@ from derivs.prove.algebra.cases import Unproved, Void, prove
 from derivs.prove.algebra.conditions import tidy
 from derivs.prove.algebra.region import pool_points
 from derivs.prove.algebra.sums import refuse_loose_samples
-from derivs.prove.arrays.decision import decide_arrays, fit, proves_arrays
+from derivs.prove.arrays.decision import decide_arrays, fit, one_entry, proves_arrays
+from derivs.prove.arrays.search import SizeSearch
 from derivs.prove.implicit.decision import decide_on_equations, proves_on_equations
 from derivs.prove.integrals.decision import IntegralProver
 from derivs.prove.outcome import Decision
 from derivs.prove.refute.search import Counterexample, Search
 from derivs.prove.signals import OutOfTime
 
-__all__ = ["Counterexample", "Decision", "decide", "is_empty", "possible_signs", "proves"]
+__all__ = ["Counterexample", "Decision", "decide", "glance", "is_empty", "possible_signs", "proves"]
 
 
 def decide(left: Node, right: Node, domain: Domain, deadline: float | None = None) -> Decision:
@@ -108,6 +110,19 @@ def proves(left: Node, right: Node, domain: Domain, deadline: float | None = Non
         return isinstance(prove(left, right, _scalar_part(domain), deadline), list)
     except (Unproved, OutOfTime):
         return False
+
+
+def glance(left: Node, right: Node, domain: Domain, deadline: float | None = None) -> bool | None:
+    """Whether sides with arrays agree at one point. None if that cannot be seen so cheaply."""
+    is_open = contains(left, *UNFINISHED) or contains(right, *UNFINISHED) or domain.equations
+    if is_open or not (domain.has_arrays(left, right) and fit(left, right)):
+        return None
+    search = SizeSearch(*one_entry(left, right, domain), deadline)
+    with suppress(OutOfTime):
+        for size in (2, 3):
+            if search.at((size,) * len(search.sizes), describe=False) or search.agreeing:
+                break
+    return bool(search.agreeing)
 
 
 def possible_signs(node: Node, domain: Domain, deadline: float | None = None) -> frozenset[int]:

@@ -15,6 +15,6 @@ BLOCKS = re.findall(r"^=== ([a-z ]+)(?:: (.*))?\n((?:(?!===).*\n)*)", TEXT, re.M
 def test_a_statement_gets_its_verdict(tmp_path, verdicts, words, source):
     (path := tmp_path / "notes.md").write_text(source, encoding="utf-8")
     text = Text(path)
-    rows = [[*judge_statement(text, found, 60)][-1].verdict for found in statements(text)]
+    rows = [judge_statement(text, found, 60).verdict for found in statements(text)]
     assert [row.status for row in rows] == verdicts.split(), [row.message for row in rows]
     assert words in " ".join([rows[-1].message, *(rows[-1].assumed or ())])

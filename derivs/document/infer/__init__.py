@@ -1,1 +1,1 @@
-"""From a statement and the text around it to the keys of a model file."""
+"""Gives a draft its shapes and domains, and writes it as a model."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from derivs.document.notation.tree import Tree
 from derivs.document.skips import Skip
 
 SUM, PRODUCT, POWER, ATOM = range(4)
@@ -14,6 +15,13 @@ _LOOSE = 2.0
 
 class Misfit(Skip):
     """The shapes that were tried do not fit."""
+
+    # The smallest part that cannot be written, whatever the rest is.
+    part: Tree | None = None
+
+
+class SizeMisfit(Misfit):
+    """Two sizes differ, for which any part of the formula may be to blame."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,7 @@ class Algebra:
     def equate(self, a: int, b: int) -> None:
         a, b = sorted((self.root(a), self.root(b)), key=self._labels.__contains__)
         if a != b and a in self._labels:
-            raise Misfit(f"one axis runs to both {self._labels[a]} and {self._labels[b]}")
+            raise SizeMisfit(f"one axis runs to both {self._labels[a]} and {self._labels[b]}")
         self._parents[a] = b
 
     def loosely(self) -> None:
@@ -112,6 +120,19 @@ class Algebra:
             else:
                 done.append(factor)
         return self._fold(done, has_dot)
+
+    def cross(self, factors: list[Value]) -> Value:
+        """Of the two columns among them. Authors use the sign for other products too."""
+        u, v = (factor for factor in factors if factor.kind == "column")
+        if self.is_entrywise():
+            return self.product(factors, has_dot=True)
+        for vector in (u, v):
+            self.equate(vector.shape[0], self.size("3"))
+        a, b, pairs = u.at(ATOM), v.at(ATOM), ((2, 3), (3, 1), (1, 2))
+        entries = ", ".join(f"{a}[{i}]*{b}[{j}] - {a}[{j}]*{b}[{i}]" for i, j in pairs)
+        others = [factor for factor in factors if factor is not u and factor is not v]
+        self.is_loose = True
+        return self.product([*others, Value(f"[{entries}]", u.shape)], has_dot=False)
 
     def _fold(self, factors: list[Value], has_dot: bool) -> Value:
         result = factors[0]

@@ -6,13 +6,24 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import inf
 
-from derivs.document.infer.context import Context
 from derivs.document.notation.names import base_of
+from derivs.document.resolve.context import Context
 from derivs.document.text.facts import Declaration
 from derivs.formula.arrays.subscripts import guarded_nodes
 from derivs.formula.functions import FUNCTIONS
-from derivs.formula.graph import ZERO, Node, contains, factors, is_integer, names, rewrite, terms
+from derivs.formula.graph import (
+    ONE,
+    ZERO,
+    Node,
+    contains,
+    factors,
+    is_integer,
+    names,
+    rewrite,
+    terms,
+)
 from derivs.formula.intervals import Intervals, Span
+from derivs.formula.operations import BINDERS
 from derivs.formula.write.text import to_text
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\\infty)"
@@ -88,11 +99,18 @@ def required(sides: list[Node], bounds: dict[str, Bounds]) -> tuple[dict[str, Bo
             others.append(positive)
         elif found[0] in bounds:
             bounds[found[0]] = found[1] & bounds[found[0]]
-    known = Intervals({x: Span(b.low, b.high, True, True) for x, b in bounds.items()})
+    others = [u for u in others if {*names(u)} <= bounds.keys() and not contains(u, "det", "prod")]
     # Where a sum of squares vanishes, a proof says so by itself.
-    others = [u for u in others if {*names(u)} <= bounds.keys()]
-    others = [u for u in others if not (known.not_negative(u) or contains(u, "det", "prod"))]
-    return bounds, [to_text(u > 0) for u in others]
+    for total in (u for u in others if contains(u, *BINDERS) and not _is_positive(u, bounds)):
+        weights = names(rewrite(total, lambda node: ONE if node.op == "exp" else node))
+        if _is_positive(total, narrower := bounds | {x: bounds[x] & POSITIVE for x in weights}):
+            bounds = narrower
+    return bounds, [to_text(u > 0) for u in others if not _is_positive(u, bounds)]
+
+
+def _is_positive(formula: Node, bounds: dict[str, Bounds]) -> bool:
+    spans = {x: Span(b.low, b.high, True, True) for x, b in bounds.items()}
+    return Intervals(spans).not_negative(formula)
 
 
 def _positives(side: Node) -> Iterator[Node]:

@@ -2,16 +2,18 @@
 
 import re
 
-from derivs.document.infer.context import Context
-from derivs.document.infer.draft import Draft
 from derivs.document.notation.tree import Tree
+from derivs.document.resolve.context import Context
+from derivs.document.resolve.draft import Draft
+from derivs.document.skips import Evidence
 from derivs.document.text.passages import has_derivative
 
 _HEDGES = re.compile(
     r"\b(wrong|incorrect|mistake|erroneous|tempt|naive|not true|false|approximat(e|es|ely|ed)\b"
-    r"|neglect|ignor|omit|dropp|up to|proportional|absorb|differential equations?|evaluated at"
+    r"|differential equations?|evaluated at"
     r"|at the (optim|maxim|minim|mle|estimate|solution|equilibri|point)|at (equilibri|steady))"
 )
+_SCALINGS = re.compile(r"\b(neglect|ignor|omit|dropp|up to|proportional|absorb)")
 _DEMANDS = re.compile(r"\b(conditions?|satisf|equat(e|ing)\b|require|constraint|must|solv)")
 _LAYERS = ("i", "j", "k", "l", "ell", "L", "t")
 _KINKS = ("max", "min", "sign", "sgn", "abs")
@@ -29,11 +31,11 @@ def _strays(draft: Draft, context: Context) -> None:
     """A name on one side only is more likely defined out of sight than misprinted."""
     subject, answer = draft.sides
     known = {key.lower() for key in draft.variables(subject, *draft.formulas[2:])}
-    for key in sorted(draft.variables(answer)):
+    for key in sorted(draft.variables(answer) - draft.bound):
         if key.lower() not in known:
             draft.strays.append(key)
     slopes = [p for p in draft.parts(subject) if p.op == "derivative" or p.text.endswith("'")]
-    if outside := draft.variables(subject) - draft.variables(answer, *slopes):
+    if outside := draft.variables(subject) - draft.variables(answer, *slopes) - draft.bound:
         context.doubt(f"`{min(outside)}` stands on one side only")
     for index in sorted(answer.free_indices - subject.free_indices):
         context.doubt(f"the index `{index}` stands on one side only")
@@ -47,20 +49,22 @@ def _scripts(draft: Draft, context: Context) -> None:
     for key in sorted(variables & {*_LAYERS} - context.variables):
         uses = sum(p.op == "name" and p.text == key for p in parts)
         if uses == sum(key in power.keys for power in raised):
-            context.doubt(f"the superscript `{key}` may be a label")
+            context.doubt(f"the superscript `{key}` may be a label", Evidence.INNER_SLIP)
     bare = (
         {p.text for p in draft.parts(side) if p.op == "name" and not p.args} for side in draft.sides
     )
     wholes = set.difference(*[*bare][::-1]) & draft.variables(subject)
     if wholes and not any(p.op in ("transpose", "norm") or p.is_bold for p in parts):
-        context.doubt(f"`{min(wholes)}` without its subscript may be another quantity")
+        context.doubt(
+            f"`{min(wholes)}` without its subscript may be another quantity", Evidence.SLIP
+        )
     for key in sorted(variables):
         stem, _, label = key.rpartition("_")
         is_array = any(p.text == stem and (p.args or p.is_bold) for p in draft.parts(*draft.sides))
         is_intercept = label == "0" and key in draft.variables(subject)
         is_whole = stem in variables and (is_array or stem in context.variables)
         if label.isdigit() and is_whole and not is_intercept:
-            context.doubt(f"`{key}` may be an entry of `{stem}`")
+            context.doubt(f"`{key}` may be an entry of `{stem}`", Evidence.SLIP)
 
 
 def _relations(draft: Draft, context: Context) -> None:
@@ -79,18 +83,18 @@ def _relations(draft: Draft, context: Context) -> None:
             is_solved = each.chain.sides[0].texts == ["0"] or not context.variables.isdisjoint(left)
             is_zero = ["0"] in (each.chain.sides[0].texts, each.chain.sides[-1].texts)
             if is_tie and not (is_zero and is_solved):
-                context.doubt(f"it may rely on the equation at {each.origin}")
+                context.doubt(f"it may rely on the equation at {each.origin}", Evidence.INNER_SLIP)
 
 
 def _special_cases(draft: Draft, context: Context) -> None:
     subject, answer = draft.sides
-    around = context.around
-    for key in sorted(context.variables - draft.variables(answer)):
-        near = [found for found in around.definitions(key) if around.is_near(found.passage)]
-        if near and not near[0].signature and not around.text.keys(near[0].body):
-            context.doubt(f"it may be taken at the value of `{key}` at {near[0].passage.origin}")
+    numbers = [part.text for part in answer.walk() if part.op == "number"]
+    if not draft.variables(answer) and numbers != ["0"]:
+        is_rounded = any("." in text for text in numbers)
+        unless = Evidence.CERTAINTY if is_rounded else Evidence.SLIP
+        context.doubt("it is a number, so may be taken at a point", unless)
     if any(map(_is_kink, draft.parts(subject))) and not any(map(_is_kink, draft.parts(answer))):
-        context.doubt("it may be meant for one branch only")
+        context.doubt("it may be meant for one branch only", Evidence.SLIP)
 
 
 def _is_kink(part: Tree) -> bool:
@@ -102,8 +106,12 @@ def _prose(context: Context) -> None:
     sentence = re.split(r"[.?!]\s", passage.before.lower().rstrip(" .:\n"))[-1][-200:]
     following = re.split(r"[.?!]\s|\n\n", passage.after.lower().lstrip(" .,\n"))[0][:60]
     leads = " ".join(chain.lead for chain in (passage.chain, *passage.chain.remarks)).lower()
-    found = _HEDGES.search(f"{sentence} {leads}") or re.search("wrong|incorrect|up to", following)
-    if not found and ["0"] not in [side.texts for side in passage.chain.sides]:
-        found = _DEMANDS.search(sentence[-60:])
-    if found:
-        context.doubt(f'the text beside it says "{found[0]}"')
+    is_solved = ["0"] in [side.texts for side in passage.chain.sides]
+    said = f"{sentence} {leads}"
+    for found, unless in (
+        (_HEDGES.search(said) or re.search("wrong|incorrect", following), Evidence.CERTAINTY),
+        (_SCALINGS.search(said) or re.search("up to", following), Evidence.INNER_SLIP),
+        (None if is_solved else _DEMANDS.search(sentence[-60:]), Evidence.INNER_SLIP),
+    ):
+        if found:
+            context.doubt(f'the text beside it says "{found[0]}"', unless)

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from derivs.document.infer import domains, doubts
-from derivs.document.infer.context import Context
 from derivs.document.infer.domains import Bounds
-from derivs.document.infer.draft import Draft
-from derivs.document.infer.laws import LAWS
-from derivs.document.infer.resolving import Resolver
 from derivs.document.infer.shapes import shaped
-from derivs.document.infer.surroundings import Surroundings
 from derivs.document.infer.writing import Writer
 from derivs.document.notation import grammar
 from derivs.document.notation.choices import Choices
-from derivs.document.notation.names import base_of
+from derivs.document.notation.names import EITHER_SIGN, base_of
 from derivs.document.notation.tree import Tree
-from derivs.document.skips import Missing, Skip
+from derivs.document.resolve.context import Context
+from derivs.document.resolve.draft import Draft
+from derivs.document.resolve.expectations import LAWS
+from derivs.document.resolve.resolving import Resolver
+from derivs.document.resolve.surroundings import Surroundings
+from derivs.document.skips import Evidence, Missing, Skip
 from derivs.document.text.chains import Chain, Side
 from derivs.document.text.facts import Definition
 from derivs.formula.graph import contains, is_integer, names, plain, postorder
@@ -25,20 +25,29 @@ from derivs.model.model import Model
 
 # With these, a formula can hold for small positive values and fail for others.
 _BRANCHING = ("sqrt", "asin", "acos", "atan", "acosh", "asec", "acsc", "acot")
+_OFF_DIAGONAL = re.compile(r"\b(cross[- ](?!entr|valid)|off.diagonal|another|different|elasticit)")
 _RESTRICTING = re.compile(r"\b(if|when|at|for|provided|unless|assuming)\b")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Inferred:
     keys: dict[str, Any]
     claim: str
     # Where each definition is printed, by its name.
     origins: dict[str, str]
     notes: tuple[str, ...]
-    # Why it must not refute the statement, if anything.
-    doubts: tuple[str, ...]
+    # What casts doubt on it, and the evidence that would outweigh each doubt.
+    doubts: dict[str, Evidence]
     # The variables that only the answer has.
     strays: tuple[str, ...]
+    # The formulas that must be zero, for the claim to say what the page does.
+    zeros: tuple[str, ...]
+    is_schematic: bool
+
+    @property
+    def needs(self) -> Evidence:
+        """What it takes to refute the statement in this reading."""
+        return max(self.doubts.values(), default=Evidence.NONE)
 
     @property
     def assumed(self) -> list[str]:
@@ -65,7 +74,7 @@ def infer(
     resolver = Resolver(context)
     draft = resolver.link(subject, answer)
     if draft.constants:
-        raise Missing(draft.constants[0])
+        raise draft.unread or Missing(draft.constants[0])
     draft.conditions += _conditions(resolver, draft)
     for key in sorted(
         draft.variables(*draft.sides) & {d.name.text for d in draft.used if not d.signature}
@@ -76,20 +85,20 @@ def infer(
     counts = not choices.either("count", "") if writer.may_count else False
     sizes = writer.name_sizes(counts)
     strays = [x for x in draft.strays if x not in sizes and (x in writer.axes or base_of(x) != "I")]
-    context.doubts = {f"`{key}` is never defined": None for key in strays} | context.doubts
-    bounds = {key: domains.stated(key, context) for key in writer.axes if key not in sizes}
+    context.doubts = {
+        f"`{key}` is never defined": Evidence.CERTAINTY for key in strays
+    } | context.doubts
+    variables = writer.axes.keys() - {*sizes, *writer.arguments}
+    bounds = {key: domains.stated(key, context) for key in writer.axes if key in variables}
     keys = {
         "sizes": sizes,
-        "functions": [
-            f"{name}({', '.join(f'u_{k + 1}' for k in range(count))})"
-            for name, count in draft.arbitrary.items()
-        ],
         "assume": [writer.finished(text) for text in writer.conditions if "~" not in text],
         "parameters": {
             key: _declared(key, Bounds(), writer) for key in bounds if key != draft.unknown
         },
         "define": {head: writer.finished(body) for head, body in writer.definitions.items()},
     }
+    _add_functions(keys, bounds, writer)
     claim = writer.finished(" = ".join(writer.sides))
     if draft.unknown and draft.unknown not in bounds:
         raise Missing(f"`{draft.unknown}` is not a variable")
@@ -98,7 +107,17 @@ def infer(
     _add_laws(keys, bounds, writer)
     _narrow(keys, claim, bounds, writer, context)
     origins = {found.name.text: found.passage.origin for found in draft.used}
-    found = Inferred(keys, claim, origins, (*choices.notes,), (*context.doubts,), (*strays,))
+    zeros = tuple(map(writer.finished, writer.zeros))
+    found = Inferred(
+        keys,
+        claim,
+        origins,
+        (*choices.notes,),
+        context.doubts,
+        (*strays,),
+        zeros,
+        draft.is_schematic,
+    )
     return found, draft.used
 
 
@@ -132,7 +151,28 @@ def _conditions(resolver: Resolver, draft: Draft) -> list[Tree]:
     others = [*dict.fromkeys(filter(None, (read(p.chain) for p in near)))]
     if chosen := context.choices.pick("condition", [None, *others[:3]]):
         held.append(chosen)
+    elif len(indices) > 1 and _OFF_DIAGONAL.search(around.prose):
+        # The entries off the diagonal often get a formula of their own, and no condition.
+        pair = (Tree("index", text=index) for index in sorted(indices)[-2:])
+        is_plain = not any(p.op == "cases" or p.text == "delta" for p in draft.sides[1].walk())
+        if is_plain and context.choices.either("diagonal", ""):
+            held.append(Tree("compare", (*pair,), "!="))
     return held
+
+
+def _add_functions(keys: dict[str, Any], bounds: dict[str, Bounds], writer: Writer) -> None:
+    """An argument that is an array takes its shape from a variable of its name."""
+    draft, keys["functions"] = writer.draft, []
+    called = {part.text.rstrip("'") for part in draft.parts(*draft.formulas) if part.op == "apply"}
+    scalars = {name: [()] * count for name, count in draft.arbitrary.items() if name in called}
+    for name, shapes in (scalars | writer.arguments).items():
+        formals = [f"{name}_u{k}" if shape else f"u_{k}" for k, shape in enumerate(shapes, 1)]
+        for formal, shape in zip(formals, shapes, strict=True):
+            if shape:
+                writer.axes[formal], bounds[formal] = [*shape], Bounds()
+                keys["parameters"][formal] = _declared(formal, Bounds(), writer)
+        value = f": {_declared(name, Bounds(), writer)}" if writer.axes.get(name) else ""
+        keys["functions"].append(f"{name}({', '.join(formals)}){value}")
 
 
 def _add_laws(keys: dict[str, Any], bounds: dict[str, Bounds], writer: Writer) -> None:
@@ -164,8 +204,10 @@ def _narrow(
     choices, model = context.choices, Model(**keys)
     sides = list(model.expand(claim).args)
     subject, answer = ({*names(plain(side))} for side in sides)
-    if len(lost := sorted(subject - answer)) > 1:
-        context.doubt(f"it lacks both `{lost[0]}` and `{lost[1]}`, so may be of something else")
+    if len(lost := sorted(subject - answer - writer.draft.bound)) > 1:
+        context.doubt(
+            f"it lacks both `{lost[0]}` and `{lost[1]}`, so may be of something else", Evidence.SLIP
+        )
     bounds, conditions = domains.required(sides, bounds)
     keys["assume"] += conditions
     has_root = any(x.op == "pow" and not is_integer(x.args[1]) for x in postorder(*sides))
@@ -182,6 +224,7 @@ def _narrow(
         is_said = base_of(key) == "Sigma" or re.search("symmetric|definite|covariance", said)
         # An author who transposes a matrix does not take it to be symmetric.
         is_transposed = any(f"{key}.T" in text for text in (claim, *keys["define"].values()))
+        is_transposed |= key in writer.oblong
         if is_said or (not is_transposed and choices.either("symmetry", "")):
             is_inverted = any(contains(side, "inverse", "det", "logdet") for side in sides)
             entries[key] = "positive_definite" if is_inverted else "symmetric"
@@ -192,7 +235,8 @@ def _narrow(
     for key in sorted(keys["parameters"].keys() - context.variables):
         kinds = domains.special_values(key, context)
         kinds = [kind for kind in kinds if kind != "shares" or len(writer.axes[key]) in (1, 2)]
-        _specialise(keys, key, choices.pick(f"values of {key}", ["", *kinds]), writer)
+        options = ["sign"] if key == EITHER_SIGN else ["", *kinds]
+        _specialise(keys, key, choices.pick(f"values of {key}", options), writer)
 
 
 def _specialise(keys: dict[str, Any], key: str, kind: str, writer: Writer) -> None:

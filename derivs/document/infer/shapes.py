@@ -3,8 +3,7 @@
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, ItemsView, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -12,14 +11,13 @@ from math import inf
 from operator import itemgetter
 
 from derivs.document.infer.algebra import Misfit
-from derivs.document.infer.context import Context
-from derivs.document.infer.draft import Defined, Draft
 from derivs.document.infer.writing import Writer
-from derivs.document.notation.names import base_of
 from derivs.document.notation.tree import REDUCTIONS, Tree, number, tree
-from derivs.document.skips import Skip
+from derivs.document.resolve.context import Context
+from derivs.document.resolve.draft import Defined, Draft
+from derivs.document.skips import Evidence, Skip
 
-MAX_ATTEMPTS = 400
+MAX_CONSIDERED, MAX_ATTEMPTS = 1500, 150
 # Shapes that cost at most this much more than the cheapest are plausible too.
 MARGIN = 0.75
 MAX_PLAUSIBLE = 3
@@ -28,6 +26,7 @@ MAX_PLAUSIBLE = 3
 _PLAIN, _BOLD, _CAPITAL = (0, 1, 2.5), (1.1, 0, 2.5), (2, 0.8, 0)
 _INDEXED_CAPITAL = (0, 0.6, 1.2)
 _CONTRADICTION = 3
+_ON_ARRAYS = ("trace", "det", "diag", "logdet", "softmax")
 _OPTIONS = {
     "transposed": "Derivatives are read in the transposed layout",
     "entrywise": "Vectors are read as multiplied entry by entry",
@@ -41,12 +40,12 @@ _SPACE = re.compile(r"(\\math\w+|\\bm|\\Bbb)?\{?\\?(R|Re|reals?)\}*(?P<power>\^.
 
 def shaped(draft: Draft, context: Context) -> Writer:
     """The draft, written with the shapes that this reading takes."""
-    draft = _with_rows_of_matrices(draft)
+    draft = _with_entries(_with_rows_of_matrices(draft), context)
     mentions = _mentions(draft)
     has_arrays = _shows_arrays(draft, mentions, context)
     if draft.equation and (has_arrays or any(use.args for x in mentions.values() for use in x)):
         raise Skip("an equation that fixes a name holds arrays")
-    if not has_arrays and _indices_are_labels(draft, mentions):
+    if _indices_are_labels(draft, mentions, has_arrays, context):
         draft = _rewritten(draft, _labelled)
         draft.definitions = {
             _labelled(Tree("defined", found.indices, key)).text: replace(found, indices=())
@@ -55,7 +54,8 @@ def shaped(draft: Draft, context: Context) -> Writer:
         return Writer(draft, dict.fromkeys(_mentions(draft), 0))
     costs = {key: _costs(key, uses, draft, context, has_arrays) for key, uses in mentions.items()}
     if has_arrays:
-        costs = {key: cost for key, cost in costs.items() if not _is_identity(key, mentions[key])}
+        identities = {x for x in costs if _is_identity(x, mentions[x]) and x not in draft.arbitrary}
+        costs = {key: cost for key, cost in costs.items() if key not in identities}
     found = _cheapest(draft, costs, frozenset())
     relevant = {option for writer in found for option in writer.relevant} if found else _OPTIONS
     either = context.choices.either
@@ -71,8 +71,10 @@ def shaped(draft: Draft, context: Context) -> Writer:
             raise Skip(f"no shapes fit, for {error.cause}") from None
         raise Skip("no shapes fit")
     writer = context.choices.pick("shapes", found)
+    if has_arrays:
+        context.doubt("its shapes are guessed", Evidence.REPAIR)
     if writer.is_loose:
-        context.doubt("its products do not follow the rules of matrix algebra")
+        context.doubt("its products do not follow the rules of matrix algebra", Evidence.SLIP)
     return writer
 
 
@@ -81,7 +83,7 @@ def _cheapest(
 ) -> list[Writer]:
     formulas = tuple(draft.sides), tuple(draft.conditions), tuple(draft.definitions.items())
     priors = tuple((key, tuple(cost.items())) for key, cost in costs.items())
-    found = _search(*formulas, tuple(draft.arbitrary.items()), priors, options)
+    found = _search(*formulas, draft.is_pathwise, priors, options)
     return [Writer(draft, ranks, options) for ranks in found]
 
 
@@ -90,19 +92,29 @@ def _search(
     sides: tuple[Tree, ...],
     conditions: tuple[Tree, ...],
     definitions: tuple[tuple[str, Defined], ...],
-    arbitrary: tuple[tuple[str, int], ...],
+    is_pathwise: bool,
     priors: tuple[tuple[str, tuple[tuple[int, float], ...]], ...],
     options: frozenset[str],
 ) -> list[dict[str, int]]:
     """The plausible numbers of axes. Most readings of a link differ only after this step."""
-    draft = Draft([*sides], [*conditions], dict(definitions), dict(arbitrary))
-    found, best = [], inf
-    for prior, ranks in islice(_by_cost({key: dict(cost) for key, cost in priors}), MAX_ATTEMPTS):
-        if prior > best + MARGIN:
+    draft = Draft([*sides], [*conditions], dict(definitions), is_pathwise=is_pathwise)
+    found, best, attempts = [], inf, 0
+    # Numbers of axes that were seen not to fit, whatever those of the other names are.
+    misfits: list[ItemsView[str, int]] = []
+    for prior, ranks in islice(_by_cost({key: dict(cost) for key, cost in priors}), MAX_CONSIDERED):
+        if prior > best + MARGIN or attempts == MAX_ATTEMPTS:
             break
-        with suppress(Misfit):
+        if any(misfit <= ranks.items() for misfit in misfits):
+            continue
+        attempts += 1
+        try:
             found.append((cost := prior + Writer(draft, ranks, options).cost, ranks))
             best = min(best, cost)
+        except Misfit as error:
+            if error.part:
+                misfits.append(
+                    {x: ranks[x] for x in draft.variables(error.part) if x in ranks}.items()
+                )
     found.sort(key=itemgetter(0))
     return [ranks for cost, ranks in found[:MAX_PLAUSIBLE] if cost <= best + MARGIN]
 
@@ -147,6 +159,8 @@ def _costs(
     costs = {most + extra: table[extra] for extra in range(3) if extra < len(table)}
     if any(p.op == "transpose" and p.args[0] in fullest for p in parts):
         costs[most] = inf
+    elif key in context.around.transposed and most == 0:
+        costs[0] += 2 * _CONTRADICTION
     if (stated := stated_rank(key, context)) is not None:
         costs = {rank: 0 if rank == stated else c + _CONTRADICTION for rank, c in costs.items()}
     return {rank: cost for rank, cost in costs.items() if cost < inf} or {most + 1: 0}
@@ -170,8 +184,9 @@ def _shows_arrays(draft: Draft, mentions: dict[str, list[Tree]], context: Contex
     parts = draft.parts(*draft.sides)
     inverted = (p.args[0] for p in parts if p.op == "pow" and p.args[1] == tree("neg", number(1)))
     return (
-        any(p.op in ("transpose", "norm", "hadamard") or p.is_bold for p in parts)
-        or any(p.op == "apply" and p.text in ("trace", "det", "diag", "logdet") for p in parts)
+        any(p.op in ("transpose", "norm", "hadamard", "array") or p.is_bold for p in parts)
+        or any(p.op == "apply" and p.text in _ON_ARRAYS for p in parts)
+        or any(p.op == "name" and not p.args and p.text in context.around.transposed for p in parts)
         or any(p.op == "name" and p.text[0].isupper() for p in inverted)
         or any(len({len(use.args) for use in uses}) > 1 for uses in mentions.values())
         or any((stated_rank(x, context) or 0) > len(uses[0].args) for x, uses in mentions.items())
@@ -181,7 +196,7 @@ def _shows_arrays(draft: Draft, mentions: dict[str, list[Tree]], context: Contex
 def _is_identity(key: str, uses: list[Tree]) -> bool:
     """`I` and `I_n` are, but not `I_i`."""
     sized = (len(use.args) < 2 and use.free_indices.isdisjoint("ij") for use in uses)
-    return base_of(key) == "I" and all(sized)
+    return bool(re.fullmatch(r"I(_bb)?(_(\d|[a-zA-Z]+))?", key)) and all(sized)
 
 
 def _mentions(draft: Draft) -> dict[str, list[Tree]]:
@@ -192,20 +207,29 @@ def _mentions(draft: Draft) -> dict[str, list[Tree]]:
     return found
 
 
-def _indices_are_labels(draft: Draft, mentions: dict[str, list[Tree]]) -> bool:
-    """Whether each name has one subscript throughout, and nothing else is done with indices."""
+def _indices_are_labels(
+    draft: Draft, mentions: dict[str, list[Tree]], has_arrays: bool, context: Context
+) -> bool:
+    """They may be if no sum or condition uses them. They are if each name has one throughout."""
     parts = draft.parts(*draft.formulas)
-    named = [p for p in parts if p.op in ("name", "defined")]
-    return (
-        not any(p.op in (*REDUCTIONS, "entry") for p in parts)
-        and all(len({*uses}) == 1 for uses in mentions.values())
-        and all(p.args == draft.definitions[p.text].indices for p in named if p.op == "defined")
-        and sum(p.op == "index" for p in parts)
-        == sum(p.op == "index" for n in named for p in n.walk())
-    )
+    defined = [p for p in parts if p.op == "defined"]
+    if (
+        any(p.op in (*REDUCTIONS, "entry") or (p.op, p.text) == ("apply", "delta") for p in parts)
+        or any(p.op == "compare" and "index" in (x.op for x in p.args) for p in parts)
+        or any(p.args != draft.definitions[p.text].indices for p in defined)
+    ):
+        return False
+    if not has_arrays and all(len({*uses}) == 1 for uses in mentions.values()):
+        return True
+    letters = {index for part in parts for index in part.free_indices}
+    is_plain = not any(p.op in ("transpose", "norm") or p.is_bold for p in parts)
+    is_possible = bool(letters) and is_plain and letters.isdisjoint("ij")
+    return is_possible and not context.choices.either("labels", "Subscripts are read as indices")
 
 
 def _labelled(part: Tree) -> Tree:
+    if part.op == "index":
+        return replace(part, op="name")
     if part.op not in ("name", "defined") or not part.args:
         return part
     words = ("m" if p.op == "neg" else p.text for index in part.args for p in index.walk())
@@ -233,6 +257,27 @@ def _with_rows_of_matrices(draft: Draft) -> Draft:
         return replace(part, text=wholes.get(part.text, part.text), args=args)
 
     return _rewritten(draft, renamed)
+
+
+def _with_entries(draft: Draft, context: Context) -> Draft:
+    """Beside a sum of `x_i`, `x_1` may be an entry. One that is summed from 0 starts at `x_0`."""
+    mentions, sums = _mentions(draft), (p for p in draft.parts(*draft.sides) if p.op == "sum")
+    from_zero = {key for part in sums if part.args[1:2] == (number(0),) for key in part.keys}
+    entries = {}
+    for key, uses in mentions.items():
+        stem, _, label = key.rpartition("_")
+        is_array = any(len(use.args) == 1 or use.is_bold for use in mentions.get(stem, ()))
+        if label.isdigit() and is_array and not any(use.args or use.is_bold for use in uses):
+            entries[key] = stem, int(label) + (stem in from_zero)
+    entries = {key: (stem, k) for key, (stem, k) in entries.items() if k}
+    if not entries or context.choices.either("entries", "A numbered name is read as no entry"):
+        return draft
+
+    def entry(part: Tree) -> Tree:
+        stem, k = entries.get(part.text, ("", 0))
+        return Tree("name", (number(k),), stem) if k and part.op == "name" else part
+
+    return _rewritten(draft, entry)
 
 
 def _rewritten(draft: Draft, change: Callable[[Tree], Tree]) -> Draft:

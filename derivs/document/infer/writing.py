@@ -4,9 +4,18 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from derivs.document.infer.algebra import ATOM, POWER, PRODUCT, SUM, Algebra, Misfit, Value
-from derivs.document.infer.draft import Draft
+from derivs.document.infer.algebra import (
+    ATOM,
+    POWER,
+    PRODUCT,
+    SUM,
+    Algebra,
+    Misfit,
+    SizeMisfit,
+    Value,
+)
 from derivs.document.notation.tree import Tree, number, tree
+from derivs.document.resolve.draft import Draft
 from derivs.document.skips import Skip
 
 # The size that each index runs over.
@@ -34,10 +43,17 @@ class Writer(Algebra):
         self.definitions: dict[str, str] = {}
         # The options that would have changed something.
         self.relevant: set[str] = set()
+        # The shapes of each arbitrary function's arguments, and what must be zero.
+        self.arguments: dict[str, list[tuple[int, ...]]] = {}
+        self.zeros: list[str] = []
         self._unbounded: list[int] = []
         self._sizes_used: list[int] = [size for sizes in self.axes.values() for size in sizes]
         free: Ranges = {}
-        sides = [self.write(side, free) for side in draft.sides]
+        sides = [self.write(draft.sides[0], free)]
+        # The matrices that are square only because the answer needs it.
+        own = draft.variables(draft.sides[0]) & self.axes.keys()
+        self.oblong = {key for key in own if len({*map(self.root, self.axes[key])}) == 2}
+        sides.append(self.write(draft.sides[1], free))
         self._compare(*sides)
         self.sides = [side.text for side in sides]
         tied = draft.equation.args if draft.equation else ()
@@ -85,6 +101,14 @@ class Writer(Algebra):
         return _SIZE.sub(lambda size: self.label(int(size[1])), text)
 
     def write(self, part: Tree, ranges: Ranges) -> Value:
+        try:
+            return self._write(part, ranges)
+        except Misfit as error:
+            if not (error.part or isinstance(error, SizeMisfit) or part.has("unknown")):
+                error.part = part
+            raise
+
+    def _write(self, part: Tree, ranges: Ranges) -> Value:
         match part.op:
             case "number" if part.is_bold and part.text == "1" and self.has_arrays:
                 return Value(f"ones(<{(size := self._new_size())}>)", (size,))
@@ -102,7 +126,11 @@ class Writer(Algebra):
                 return self._entry(self._definition(part.text), part.args, ranges)
             case "entry":
                 return self._entry(self.write(part.args[0], ranges), part.args[1:], ranges)
-            case "sum" | "prod" | "mean":
+            case "unknown":
+                return self._unknown(
+                    part.args[0], [self.write(x, ranges) for x in part.args[1:]], ranges
+                )
+            case "sum" | "prod" | "mean" | "array":
                 return self._reduction(part, ranges)
             case "apply" if part.text in ("log", "ln") and _is_determinant(part.args[0]):
                 inside = self.write(part.args[0].args[0], ranges)
@@ -118,6 +146,10 @@ class Writer(Algebra):
                 return self.add(args)
             case "neg", [a]:
                 return replace(a, text=f"-{a.at(PRODUCT)}", level=SUM)
+            case "mul", _ if (
+                part.text == "cross" and [arg.kind for arg in args].count("column") == 2
+            ):
+                return self.cross(args)
             case "mul", _:
                 return self.product(args, has_dot=bool(part.text))
             case "hadamard", [a, b]:
@@ -144,6 +176,11 @@ class Writer(Algebra):
                 return self._derivative(part.text or "partial", f, variables)
             case "integral", [f, _, low, high] if not (low.shape or high.shape):
                 return replace(f, text=f"integral({listed})", level=ATOM)
+            case "given", [f, *zeros]:
+                self.zeros += [zero.text for zero in zeros]
+                return f
+            case "expect", [f] if self.draft.is_pathwise:
+                return f
             case "expect" | "variance", [f] if part.op == "expect" or not f.shape:
                 return replace(f, text=f"{part.op}({listed})", level=ATOM)
             case "law", [variable, law] if not (variable.shape or law.shape):
@@ -171,6 +208,13 @@ class Writer(Algebra):
                 text = ", ".join(f"({value.text}, {test.text})" for value, test in branches)
                 return replace(self.alike(args), text=f"Piecewise({text})", level=ATOM)
         raise Misfit(f"`{part.op}` is not read for these shapes")
+
+    def _unknown(self, name: Tree, args: list[Value], ranges: Ranges) -> Value:
+        shapes = self.arguments.setdefault(name.text, [arg.shape for arg in args])
+        for arg, shape in zip(args, shapes, strict=True):
+            self._compare(arg, Value("", shape))
+        call = f"{name.text}({', '.join(arg.text for arg in args)})"
+        return self._entry(Value(call, (*self.axes[name.text],)), name.args, ranges)
 
     def _new_size(self) -> int:
         self._sizes_used.append(size := self.size())
@@ -225,6 +269,10 @@ class Writer(Algebra):
         for name in upper[:1]:
             self.equate(size, self.size(name))
         is_whole = ends[0] == "1" and (not limits or ends[1:] == upper)
+        if part.op == "array":
+            if not is_whole or not is_used or len(term.shape) > 1:
+                raise Misfit("dots do not run along one whole axis")
+            return Value(f"array({term.text}, {index})", (size, *term.shape))
         extent = "" if is_whole and is_used else f", {', '.join(ends)}"
         return replace(term, text=f"{part.op}({term.text}, {index}{extent})", level=ATOM)
 
@@ -248,6 +296,11 @@ class Writer(Algebra):
         if name in ("trace", "det", "logdet"):
             self.square(args[0], f"`{name}`")
             return Value(text)
+        if name == "softmax":
+            if len(args[0].shape) != 1:
+                raise Misfit(f"`softmax` is taken of a {args[0].kind}")
+            powers = f"exp({args[0].text})"
+            return replace(args[0], text=f"{powers}/sum({powers}[i_0], i_0)", level=PRODUCT)
         if name == "diag":
             if len(args[0].shape) != 1:
                 self.square(args[0], "`diag`")
@@ -259,9 +312,7 @@ class Writer(Algebra):
         if name in self.draft.definitions and self._definition(name).shape:
             raise Misfit(f"the function `{name}` gives an array")
         widest = self.alike(args)
-        if widest.shape and (
-            name in self.draft.arbitrary or (name in ("max", "min") and not args[1:])
-        ):
+        if widest.shape and name in ("max", "min") and not args[1:]:
             raise Misfit(f"`{name}` is never defined")
         self.cost += _ARRAY_ARGUMENT * (len(widest.shape) + widest.is_row)
         self.is_loose |= len(widest.shape) > 1
@@ -271,7 +322,7 @@ class Writer(Algebra):
         shape = (*f.shape, *(size for variable in variables for size in variable.shape))
         if len(shape) > 2:
             raise Misfit("a derivative has more than two axes")
-        self.cost += _ARRAY_DERIVATIVE * bool(f.shape)
+        self.cost += _ARRAY_DERIVATIVE * (0 < len(f.shape) < len(shape))
         text = f"{kind}({', '.join(value.text for value in (f, *variables))})"
         if len(shape) == 2 and len(f.shape) < 2 and self._takes("transposed"):
             return Value(f"{text}.T", shape[::-1])

@@ -6,9 +6,10 @@ known yet, and each ambiguity is a choice, so that every reading gets its turn.
 
 from dataclasses import replace
 
-from derivs.document.notation import names, operators
+from derivs.document.notation import dots, names, operators, reductions
 from derivs.document.notation.reader import Habits, Reader
 from derivs.document.notation.tree import (
+    INFINITY,
     OTHERWISE,
     Tree,
     applied,
@@ -23,9 +24,12 @@ from derivs.formula.read.latex.tokens import Item, split, walk
 from derivs.formula.read.latex.vocabulary import THIN
 
 _ENTRYWISE = {r"\odot": "hadamard", r"\circ": "hadamard", r"\oslash": "div"}
-_CASE_WORDS = ("if", "for", "when", "&", ",", ":", ";")
+_CASE_WORDS = ("if", "for", "when", "&", ",", ":", ";", "and", ".")
+_REST = ("", "otherwise", "else", "elsewhere", "o.w", "ow")
 _MOMENTS = {"E": "expect", "Var": "variance", "var": "variance", "V": "variance"}
-_INVERTIBLE = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth")
+_CIRCULAR = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth")
+_INVERSES = {name: f"a{name}" for name in _CIRCULAR} | {"exp": "ln", "logit": "sigmoid"}
+_INVERSES |= dict.fromkeys(("sigmoid", "expit", "logistic"), "logit")
 
 
 def parse(items: list[Item], habits: Habits, topic: str) -> Tree:
@@ -42,6 +46,7 @@ def parse_condition(items: list[Item], habits: Habits) -> Tree:
 
 class Parser(Reader):
     def value(self, items: list[Item], index: str = "") -> Tree:
+        items = dots.filled(names.unbraced(items))
         inner, terms = Parser(items, self.habits, self.topic, {*self.summed, index}), list[Tree]()
         while inner.peek().text or not terms:
             terms.append(inner._term())
@@ -55,7 +60,9 @@ class Parser(Reader):
         if not signs:
             raise Skip("a condition is given in words")
         sides = [*map(self.value, split(items, *RELATIONS))]
-        if len(sides) == 2 and all(x.op == "name" and x.text in tuple("ijkl") for x in sides):
+        if len(sides) == 2 and all(
+            x.op == "name" and x.text in (*"ijkl", *self.summed) for x in sides
+        ):
             sides = [Tree("index", text=side.text) for side in sides]
         links = [tree("compare", *sides[i : i + 2], text=sign) for i, sign in enumerate(signs)]
         return links[0] if len(links) == 1 else tree("compare", *links, text="&")
@@ -70,8 +77,8 @@ class Parser(Reader):
                 self.at += 1
                 factors = [tree(op, _product(factors), product(self._run()))]
             elif self.peek().text == "*":
-                self.at += 1
-                factors += [Tree("dot"), self.factor()]
+                is_cross = self.take().typed in (r"\times", "×")
+                factors += [Tree("dot", text="cross" if is_cross else "dot"), self.factor()]
             elif self.peek().text == "/":
                 factors = self._quotient(_product(factors))
             else:
@@ -100,13 +107,18 @@ class Parser(Reader):
             return tree("neg", self.factor()) if item.text == "-" else self.factor()
         if (derivative := operators.derivative(self)) is not None:
             return derivative
-        if item.text in (r"\sum", r"\prod"):
-            return operators.reduction(self)
+        if item.text in (r"\sum", r"\prod", dots.ARRAY):
+            return reductions.reduction(self)
         if item.text == r"\int":
-            return operators.integral(self)
-        if item.text and names.is_unknown(item):
-            self._pass_over(item)
-            item = self.peek()
+            return reductions.integral(self)
+        if item.text == r"\lim":
+            return reductions.limit(self)
+        if item.text == r"\frac" and [i.text for i in item.args[0][:2]] == ["-", r"\partial"]:
+            self.items = [*self.items]
+            self.items[self.at] = replace(item, args=[item.args[0][1:], item.args[1]])
+            return tree("neg", self.factor())
+        if item.text and names.is_unknown(item) and self._pass_over(item):
+            return self.factor()
         if function := names.function_of(item):
             value = self._function(function)
         elif (tested := self._indicator()) is not None:
@@ -120,13 +132,16 @@ class Parser(Reader):
             return applied("factorial", value)
         return value
 
-    def _pass_over(self, macro: Item) -> None:
-        """An undefined macro may only style its argument, or be a name. That can give a proof."""
+    def _pass_over(self, macro: Item) -> bool:
+        """An undefined macro may only style what follows, or be a name. That can give a proof."""
         self.habits.doubt(f"the macro `{macro.text}` is never defined")
-        ahead = 1 + (self.peek(1).text == "[")
-        if self.peek(ahead).braced or self.peek(ahead).text == "{":
+        ahead = 1 + (self.peek(1).text == "[" and self.peek(2).text == "{")
+        is_style = self.peek(ahead).braced or self.peek(ahead).text == "{"
+        if is_style or (self.at == 0 and self.peek(1).text == r"\frac"):
             self.at += ahead
-            self.habits.choices.notes[f"`{macro.text}` is read as only styling its argument"] = None
+            self.habits.choices.notes[f"`{macro.text}` is read as only styling what follows"] = None
+            return True
+        return False
 
     def _primary(self) -> Tree:
         item = self.take()
@@ -137,7 +152,7 @@ class Parser(Reader):
         if item.text in (*BRACKETS, "{"):
             return self._bracket(item)
         if item.text == r"\infty":
-            return Tree("literal", text="oo")
+            return INFINITY
         if item.text == r"\cases":
             return self._cases(item.args[0])
         if item.text == r"\matrix":
@@ -157,15 +172,20 @@ class Parser(Reader):
                 return applied("sqrt", inside)
             case r"\sqrt", [inside, degree]:
                 return tree("pow", inside, tree("div", number(1), degree))
-        if "dots" in item.text or item.text == ".":
-            raise Skip("dots leave terms out")
         raise Skip(f"`{item.text}` is not read here" if item.text else "a formula is cut short")
 
     def _bracket(self, item: Item) -> Tree:
         inside = names.unbraced(item.args[0])
-        if any(inner.text in RELATIONS for inner in inside) and item.text == "[":
+        if any(
+            inner.text in RELATIONS and (inner.text != "=" or item.text == "[") for inner in inside
+        ):
             return indicator(self.condition(inside))
-        parts = [*map(self.value, split(inside, ","))]
+        return self._row(split(inside, ","))
+
+    def _row(self, cells: list[list[Item]]) -> Tree:
+        if general := dots.listed(cells):
+            return tree("transpose", self.value(general))
+        parts = [*map(self.value, cells)]
         return parts[0] if len(parts) == 1 else tree("vector", *parts, text="row")
 
     def _norm(self, item: Item) -> Tree:
@@ -178,9 +198,16 @@ class Parser(Reader):
 
     def _matrix(self, body: list[Item]) -> Tree:
         rows = [split(row, "&") for row in map(without_punctuation, split(body, ROW)) if row]
-        cells = [[*map(self.value, map(without_punctuation, row))] for row in rows]
-        lines = [row[0] if len(row) == 1 else tree("vector", *row, text="row") for row in cells]
-        return lines[0] if len(lines) == 1 else tree("vector", *lines)
+        rows = [[*map(without_punctuation, row)] for row in rows]
+        is_gap = [all(dots.is_dots(cell) or not cell for cell in row) for row in rows]
+        if any(is_gap):
+            lines = [
+                max(row, key=len) if gap else dots.listed(row) or _joined(row)
+                for row, gap in zip(rows, is_gap, strict=True)
+            ]
+            return self.value(dots.listed(lines) or [])
+        parts = [self._row(split(row[0], ",") if len(row) == 1 else row) for row in rows]
+        return parts[0] if len(parts) == 1 else tree("vector", *parts)
 
     def _cases(self, body: list[Item]) -> Tree:
         branches: list[Tree] = []
@@ -190,8 +217,10 @@ class Parser(Reader):
             test = row[cut:]
             while test and test[0].text.lower() in _CASE_WORDS:
                 test = test[1:]
-            is_rest = len(test) == 1 and test[0].text.lower() in ("otherwise", "else")
-            value = self.value([item for item in row[:cut] if item.text != "&"])
+            while test and test[-1].text.lower() in _CASE_WORDS:
+                test = test[:-1]
+            is_rest = "".join(item.text for item in test).lower() in _REST
+            value = self.argument([item for item in row[:cut] if item.text != "&"])
             branches += [value, OTHERWISE if is_rest else self.condition(test)]
         return tree("cases", *branches)
 
@@ -255,15 +284,23 @@ class Parser(Reader):
     def _named(self, found: names.Printed) -> Tree:
         name, self.at = found.name, found.end
         bracket = self.peek()
+        is_mean = name.text in ("E_bb", "E_bb_0") or (name.text, name.free_indices) == ("E", {"t"})
+        is_mean |= (name.text, bracket.text) == ("E_0", r"\sum")
+        if is_mean and bracket.text not in ("", "+", "-", *BRACKETS) and not found.above:
+            return tree("expect", self.up_to(self.term_end(self.at)), text=_condition(name))
         if bracket.text in BRACKETS:
             if (whole := names.moment_name(name, bracket)) and self.habits.is_defined(whole.text):
                 self.at += 1
                 return self.scripted(self._raised(whole, found.above))
-            if moment := self._moment(name, bracket):
+            if moment := "expect" if is_mean else self._moment(name, bracket):
                 given, *conditions = split(names.unbraced(self.take().args[0]), r"\mid", ";")
                 if conditions:
                     self.habits.doubt("an expectation is conditional")
-                return self.scripted(self._raised(tree(moment, self.value(given)), found.above))
+                return self.scripted(
+                    self._raised(
+                        tree(moment, self.value(given), text=_condition(name)), found.above
+                    )
+                )
             is_raised = bool(found.above) and not found.above[0].is_number
             if is_raised and names.whole_name(bracket.args[0], self.habits.letters):
                 self.habits.doubt(f"the superscript of `{name.text}` may be a label")
@@ -272,7 +309,9 @@ class Parser(Reader):
                 name, bracket, found.primes > 0
             ):
                 if is_inverse:
-                    raise Missing(f"the inverse of `{name.text}` is never defined")
+                    name, found = names.inverse(name), replace(found, above=[])
+                    if not self.habits.is_defined(name.text):
+                        raise Missing(f"the inverse of `{found.name.text}` is never defined")
                 self.at += 1
                 args = map(self.argument, names.entries(bracket))
                 call = tree("call", name, *args, text="'" * found.primes)
@@ -296,9 +335,14 @@ class Parser(Reader):
             script = self.take()
             scripts[script.text] = [*scripts.get(script.text, []), *(script.args or [[script]])[0]]
         above, primes = scripts.get("^", []), len(scripts.get("'", []))
-        if name in _INVERTIBLE and [item.text for item in above] == ["-", "1"]:
-            name, above = f"a{name}", []
+        if [item.text for item in above] == ["-", "1"] and name not in ("det", "diag"):
+            if name not in _INVERSES:
+                raise Skip(f"the inverse of `{word}` is not read")
+            name, above = _INVERSES[name], []
         is_log = name in ("log", "ln")
+        if "_" in scripts and name == "softmax":
+            whole = applied(name, *self._arguments(False))
+            return self.scripted(self._lowered(whole, scripts["_"]))
         if "_" in scripts and not is_log:
             raise Skip(f"`{word}` has a subscript")
         args = self._arguments(is_log or name == "det")
@@ -327,6 +371,16 @@ class Parser(Reader):
         return [self.up_to(self.reach("A function without brackets", ends))]
 
 
+def _joined(cells: list[list[Item]]) -> list[Item]:
+    """The cells of a row as one bracket."""
+    listed = [item for cell in cells for item in (Item(",", 0), *cell)][1:]
+    return [Item("(", 0, args=[listed])] if cells[1:] else listed
+
+
+def _condition(operator: Tree) -> str:
+    return "t" * ("t" in operator.free_indices or operator.text.endswith("_0"))
+
+
 def _is_plain(factor: Tree) -> bool:
     base = factor.args[0] if factor.op == "pow" else factor
     return base.op in ("name", "number") and base.text != "e"
@@ -334,4 +388,5 @@ def _is_plain(factor: Tree) -> bool:
 
 def _product(factors: list[Tree]) -> Tree:
     kept = [factor for factor in factors if factor.op != "dot"]
-    return product(kept) if len(kept) == len(factors) else tree("mul", *kept, text="dot")
+    signs = [factor.text for factor in factors if factor.op == "dot"]
+    return tree("mul", *kept, text=min(signs)) if signs else product(kept)

@@ -15,11 +15,17 @@ from derivs.formula.read.latex.tokens import Item, split, walk
 from derivs.formula.read.latex.vocabulary import ACCENTS, LETTER_NAMES, REFUSED, SYNONYMS, UPRIGHT
 
 _NOT_PRINTED = {"sum", "mean", "score", "where", "total", "partial", "jacobian", "loglik", "pow"}
+_NOT_PRINTED |= {"fixed", "mixing"}
 # What is printed as a word, by its name in a formula.
 FUNCTIONS = {name: name for name in {*builtins.CALLABLE} - LETTER_NAMES - _NOT_PRINTED}
 FUNCTIONS |= {"tr": "trace", "trace": "trace", "det": "det", "diag": "diag", "logdet": "logdet"}
+FUNCTIONS |= {"softmax": "softmax"}
 FUNCTIONS = {word: name for word, name in FUNCTIONS.items() if word.islower() and word.isalnum()}
 SCRIPTS = ("^", "_", "'")
+# A superscript that counts layers or steps, as `spelled` gives it.
+COUNTER = re.compile(r"(?P<letter>\w|ell)((?P<sign>plus|minus)(?P<step>\d))?")
+# The variable, 1 or -1, that `\pm` multiplies by.
+EITHER_SIGN = "plus_or_minus"
 SEPARATORS = (",", ";", r"\mid")
 
 _LATEX = get_default_latex_context_db()
@@ -82,7 +88,11 @@ def _takes_group(items: list[Item]) -> bool:
 
 
 def read_name(items: list[Item], at: int, letters: Set[str]) -> Printed | None:
-    """The name that starts at this position. `letters` can be indices: `i` below, `^i` above."""
+    """The name that starts at this position.
+
+    `letters` holds the document's habits: `i` is an index below and `^i` one in brackets above,
+    `^^l` is a label even with no brackets, and `W^1` says that the numbers above `W` are labels.
+    """
     item, marks, scripts = items[at], list[str](), list[Item]()
     while item.text in ACCENTS and (inside := unbraced(item.args[0])):
         if any(other.text not in SCRIPTS for other in inside[1:]):
@@ -98,11 +108,11 @@ def read_name(items: list[Item], at: int, letters: Set[str]) -> Printed | None:
         scripts, at = [*scripts, items[at]], at + 1
     below, above = ([i for s in scripts if s.text == side for i in s.args[0]] for side in "_^")
     labels, indices = _subscripts(unbraced(below), letters)
-    raised, above = _superscript(unbraced(above))
+    raised, above = _superscript(unbraced(above), item.word, letters)
     if len(raised) == 1 and f"^{raised[0].text}" in letters:
         indices.insert(0, Tree("index", text=raised[0].text))
     elif raised:
-        labels.append(_spelled(raised) if raised[0].text in _SIGNS else f"up{_spelled(raised)}")
+        labels.append(spelled(raised) if raised[0].text in _SIGNS else f"up{spelled(raised)}")
     primes = sum(s.text == "'" for s in scripts)
     if marks in (["dot"], ["ddot"]) and [i.text for i in items[at : at + 1]] == ["("]:
         marks, primes = [], primes + len(marks[0]) - 2
@@ -155,9 +165,13 @@ def moment_name(name: Tree, bracket: Item) -> Tree | None:
     r"""`\mathbb{E}[X]` as one name, which a document may define. `E(w)` is a function."""
     is_marked = "bb" in name.text.split("_") or bracket.text == "["
     is_moment = base_of(name.text) == "Var" or (base_of(name.text) == "E" and is_marked)
-    key = f"{base_of(name.text)}_of_{_spelled(bracket.args[0])}_{len([*walk(bracket.args[0])])}"
+    key = f"{base_of(name.text)}_of_{spelled(bracket.args[0])}_{len([*walk(bracket.args[0])])}"
     is_plain = not any(item.text in ("/", r"\frac", "^", r"\partial") for item in walk([bracket]))
     return Tree("name", text=key) if is_moment and is_plain else None
+
+
+def inverse(function: Tree) -> Tree:
+    return replace(function, text=f"{function.text}_inv")
 
 
 def base_of(key: str) -> str:
@@ -173,36 +187,54 @@ def _subscripts(below: list[Item], letters: Set[str]) -> tuple[list[str], list[T
     labels, indices = [], []
     for entry in filter(None, split(below, ",", ";")):
         texts = [item.text for item in entry]
-        if len(texts) == 3 and texts[0] in letters and texts[1] in "+-" and texts[2].isdigit():
-            step = number(texts[2]) if texts[1] == "+" else tree("neg", number(texts[2]))
-            indices.append(tree("add", Tree("index", text=texts[0]), step))
+        if shifted := _shifted(texts, letters):
+            indices.append(shifted)
         elif all(text in letters or text.isdigit() for text in texts):
             labels += [text for text in texts if text.isdigit()]
             indices += [Tree("index", text=text) for text in texts if text in letters]
         elif len(texts) == 2 and texts[1] in ("i", "j") and entry[0].is_letter:
-            labels.append(_spelled(entry[:1]))
+            labels.append(spelled(entry[:1]))
             indices.append(Tree("index", text=texts[1]))
         elif any(item.text in ("i", "j", "k") for i in entry if i.args for item in walk([i])):
+            at = next(k for k, item in enumerate(entry) if item.args) - 1
+            inner = whole_name(entry[at:], letters) if at >= 0 else None
+            if inner and inner.args and all(text in letters for text in texts[:at]):
+                indices += [*(Tree("index", text=x) for x in texts[:at]), tree("picked", inner)]
+                continue
             raise Skip("a subscript has an index of its own")
         else:
-            labels.append(_spelled(entry))
+            labels.append(spelled(entry))
     return labels, indices
 
 
-def _superscript(above: list[Item]) -> tuple[list[Item], list[Item]]:
+def _shifted(texts: list[str], letters: Set[str]) -> Tree | None:
+    """An index such as `t - 1` or `t + j`."""
+    signs, parts = texts[1::2], texts[::2]
+    is_sum = signs and {*signs} <= {"+", "-"} and len(parts) > len(signs) and parts[0] in letters
+    if not is_sum or not all(text in letters or text.isdigit() for text in parts):
+        return None
+    first, *rest = (number(text) if text.isdigit() else Tree("index", text=text) for text in parts)
+    steps = (x if sign == "+" else tree("neg", x) for sign, x in zip(signs, rest, strict=True))
+    return tree("add", first, *steps)
+
+
+def _superscript(above: list[Item], base: str, letters: Set[str]) -> tuple[list[Item], list[Item]]:
     r"""What belongs to the name, as in `^{(i)}`, `^*` and `^{\text{new}}`, and the rest."""
     if not above:
         return [], []
     first, *rest = above
     if first.text in ("(", "[") and (not rest or is_transpose(rest)):
         inside = unbraced(first.args[0])
-        is_counter = re.fullmatch(r"(\w|ell)((plus|minus)\d)?", _spelled(inside))
-        return (inside, rest) if is_counter else ([], above)
+        return (inside, rest) if COUNTER.fullmatch(spelled(inside)) else ([], above)
+    own, after = (above[:-1], above[-1:]) if rest and is_transpose(above[-1:]) else (above, [])
+    is_label = f"^^{first.text}" in letters or (first.is_number and f"{base}^1" in letters)
+    if is_label and base != "e" and COUNTER.fullmatch(spelled(own)):
+        return own, after
     is_word = first.is_letter and not function_of(first) and first.word not in LETTER_NAMES
     is_word = is_word and (len(first.text) > 1 or first.font in UPRIGHT) and first.text != "T"
     return (above, []) if not rest and (is_word or first.text in ("*", "⋆")) else ([], above)
 
 
-def _spelled(items: list[Item]) -> str:
+def spelled(items: list[Item]) -> str:
     words = (_SIGNS.get(item.text, _SAME_LETTER.get(item.word, item.word)) for item in walk(items))
     return re.sub(r"[\W_]", "", "".join(words))

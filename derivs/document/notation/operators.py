@@ -1,16 +1,22 @@
-"""Derivatives and sums, whose reach the page leaves open."""
+"""Derivatives, whose reach the page leaves open."""
 
 from dataclasses import replace
 
 from derivs.document.notation import names
 from derivs.document.notation.reader import Reader
-from derivs.document.notation.tree import OTHERWISE, Tree, number, tree
-from derivs.document.skips import Skip
-from derivs.formula.read.latex.tokens import Item, split, walk
+from derivs.document.notation.tree import Tree, tree
+from derivs.document.skips import Evidence, Skip
+from derivs.formula.read.latex.tokens import Item, split
 from derivs.formula.read.latex.vocabulary import THIN
 from derivs.formula.scope import MAX_ORDER
 
 SIGNS = (r"\partial", "d", r"\d")
+# Some print a delta for the curly d.
+DELTA = r"\delta"
+# What marks a derivative that was printed in another way, such as `f_x`.
+RESPELLED = "respelled"
+# What stands for the operand of a derivative that shows none.
+UNNAMED = Tree("name", text="it")
 
 
 def fraction_parts(item: Item) -> tuple[list[Item], list[Item]] | None:
@@ -18,11 +24,12 @@ def fraction_parts(item: Item) -> tuple[list[Item], list[Item]] | None:
     if item.text != r"\frac":
         return None
     top, below = map(_opened, item.args)
-    if not (top and below[1:] and top[0].text in SIGNS and below[0].text in SIGNS):
+    signs = {item.text for item in (*top[:1], *below[:1])}
+    if not (top and below[1:] and (signs <= {*SIGNS} or signs == {DELTA})):
         return None
     is_name = any(i.text == "_" for i in (*top[1:2], below[1])) or below[-1].text in SIGNS
     is_sum = any(i.text in ("+", "-") for i in below) or [i.text for i in below] == ["d", "^"]
-    return None if top[0].text == "d" and (is_name or is_sum) else (top[1:], below)
+    return None if top[0].text in ("d", DELTA) and (is_name or is_sum) else (top[1:], below)
 
 
 def _opened(items: list[Item]) -> list[Item]:
@@ -57,7 +64,10 @@ def starts_derivative(item: Item) -> bool:
 def derivative(r: Reader) -> Tree | None:
     """The derivative that comes next, if one does."""
     if parts := fraction_parts(r.peek()):
-        r.at += 1
+        if r.take().typed == RESPELLED:
+            r.habits.doubt("a subscript or a dot may be no derivative", Evidence.SLIP)
+        if parts[1][0].text == DELTA:
+            r.habits.doubt("a quotient of deltas may be no derivative", Evidence.SLIP)
     elif parts := _slash_parts(r):
         r.at += 2 + len(parts[0]) + len(parts[1])
     else:
@@ -65,20 +75,26 @@ def derivative(r: Reader) -> Tree | None:
     (top, below), order = parts, 1
     if top and top[0].text == "^":
         order, top = _order(top[0].args[0]), top[1:]
-    variables, sign = _variables(r, below, order), "d" * (below[0].text != r"\partial")
+    elif [item.text for item in top[-1:]] == ["^"] and len(split(below, below[0].text)) > 2:
+        # As in `\partial l^2/\partial a \partial b`.
+        order, top = _order(top[-1].args[0]), top[:-1]
+    variables, sign = _variables(r, below, order), "d" * (below[0].text in SIGNS[1:])
     if not top:
         return _evaluated(r, tree("derivative", _operand(r), *variables, text=sign))
     operand = r.value(top)
     if r.peek().text == "(" and operand.op == "name" and _lists_point(r, operand):
-        operand = tree("call", operand, *map(r.value, names.entries(r.take())))
+        operand = tree("call", operand, *map(r.argument, names.entries(r.take())))
         if not all(v.keys <= operand.keys for v in variables):
-            raise Skip("a derivative is taken at a point that does not name its variable")
+            point = tree("point", tree("derivative", operand, *variables, text=sign))
+            return r.scripted(point)
     return _evaluated(r, r.scripted(tree("derivative", operand, *variables, text=sign)))
 
 
 def _lists_point(r: Reader, operand: Tree) -> bool:
     r"""Whether the bracket of `\frac{df}{dx}(x)` is no factor."""
     given = names.entries(r.peek())
+    if r.peek(1).text == "^" and names.is_transpose(r.peek(1).args[0]):
+        return False
     is_lone = len(given) == 1 and names.whole_name(given[0], r.habits.letters) is not None
     is_lone = is_lone or (len(given) == 1 and len(given[0]) == 1 and given[0][0].is_number)
     if len(given) == 1 and not is_lone:
@@ -97,6 +113,13 @@ def _evaluated(r: Reader, value: Tree) -> Tree:
 
 def evaluated(r: Reader, value: Tree, point: list[Item]) -> Tree:
     pairs = [split(entry, "=") for entry in split(names.unbraced(point), ",")]
+    if value.op == "derivative" and all(len(pair) == 1 for pair in pairs):
+        given = [r.value(pair[0]) for pair in pairs]
+        variable, first = value.args[1], given[0]
+        if variable.op == "name" and names.base_of(first.text) == variable.text != first.text:
+            return tree("at", value, variable, first)
+        if all(each.op == "name" for each in given):
+            return tree("held", value, *given)
     if any(len(pair) != 2 for pair in pairs):
         raise Skip("a subscript gives a point, or what is held fixed, in a way that is not read")
     return tree("at", value, *(r.value(side) for pair in pairs for side in pair))
@@ -110,7 +133,8 @@ def _order(script: list[Item]) -> int:
 
 def _variables(r: Reader, below: list[Item], order: int) -> list[Tree]:
     r"""The order on top tells whether `\partial\sigma^2` is twice by σ or once by σ²."""
-    variables = [r.value(entry) for entry in split(below, below[0].text)[1:]]
+    entries = split(below, below[0].text)[1:]
+    variables = [r.value(e[0].args[0] if e and e[0].text == "_" else e) for e in entries]
     if len(variables) == 1 and order > 1 and variables[0].op == "mul":
         variables = list(variables[0].args)
     if len(variables) == order:
@@ -124,21 +148,18 @@ def _variables(r: Reader, below: list[Item], order: int) -> list[Tree]:
     return repeated
 
 
-def _scripts(r: Reader) -> dict[str, list[Item]]:
-    found = {}
-    while r.peek().text in ("^", "_"):
-        found[r.peek().text] = names.unbraced(r.peek().args[0])
-        r.at += 1
-    return found
-
-
 def _by_subscript(r: Reader) -> Tree:
-    sign, scripts = r.take(), _scripts(r)
+    sign, scripts = r.take(), r.scripts()
     order = _order(scripts["^"]) if "^" in scripts else 1
     if "_" not in scripts:
         if sign.text != r"\nabla" or r.peek().text == "*":
             raise Skip(f"`{sign.text}` stands in something other than a derivative or a gradient")
         return _evaluated(r, tree("gradient", _operand(r), text=str(order)))
+    if r.peek().text == "*":
+        r.habits.doubt(
+            "a dot after a gradient's sign may make it a divergence", Evidence.INNER_SLIP
+        )
+        r.at += 1
     listed = [r.value(entry) for entry in split(scripts["_"], ",")]
     if len(listed) == 1 and listed[0].op == "mul":
         variables = list(listed[0].args)
@@ -152,6 +173,8 @@ def _by_subscript(r: Reader) -> Tree:
 def _operand(r: Reader) -> Tree:
     start, end = r.at, r.term_end(r.at)
     end = next((at for at in range(start, end) if r.items[at].text == r"\mid"), end)
+    if start == len(r.items) == 1:
+        return UNNAMED
     if start >= end:
         raise Skip("a derivative has nothing to act on")
     if r.peek().text in ("+", "-"):
@@ -172,87 +195,3 @@ def _operand(r: Reader) -> Tree:
     if stop < end:
         ends["over the derivatives after it"] = end
     return r.up_to(r.reach("A derivative sign", ends))
-
-
-def integral(r: Reader) -> Tree:
-    r.at += 1
-    limits, depth = _scripts(r), 0
-    if [(item.text, item.font) for item in limits.get("_", [])] == [("R", "bb")]:
-        limits = {"_": [Item("-", 0), Item(r"\infty", 0)], "^": [Item(r"\infty", 0)]}
-    for end in range(r.at, len(r.items) - 1):
-        is_differential = r.items[end].text in SIGNS[1:] and r.items[end + 1].is_letter
-        depth += (r.items[end].text == r"\int") - is_differential
-        if depth < 0 and len(limits) == 2:
-            body = r.up_to(end) if end > r.at else number(1)
-            r.at = end + 2
-            ends = (r.value(limits[side]) for side in "_^")
-            return tree("integral", body, r.value(r.items[end + 1 : end + 2]), *ends)
-    raise Skip("an integral lacks its limits or its variable")
-
-
-def reduction(r: Reader) -> Tree:
-    r"""A `\sum` or a `\prod`."""
-    op, scripts = r.take().word, _scripts(r)
-    first, *tests = split(scripts.get("_", []), ",", ":", r"\\")
-    letters, limits, test = _range(r, first, scripts.get("^"))
-    for extra in tests:
-        if len(extra) == 1 and extra[0].is_letter and not test:
-            letters.append(extra[0].text)
-        elif test:
-            raise Skip("a sum has several conditions")
-        else:
-            test = r.condition(extra)
-    end = r.term_end(r.at)
-    if not letters:
-        used = _indices(r, r.items[r.at : end]) - r.summed
-        letters = ["i"] if "i" in used else [*used]
-        if len(letters) != 1:
-            raise Skip("a sum does not say what it is over")
-    if op == "sum":
-        ends = {"": _last_use(r, end, letters[0]), "only its first term": end}
-        end = r.reach("A sum", {**ends, "over all the terms after it": len(r.items)})
-    body = r.up_to(end, letters[0])
-    if test:
-        body = tree("cases", body, test, number(int(op == "prod")), OTHERWISE)
-    for letter in reversed(letters):
-        body = tree(op, body, *limits, text=letter)
-    return body
-
-
-def _range(
-    r: Reader, below: list[Item], above: list[Item] | None
-) -> tuple[list[str], list[Tree], Tree | None]:
-    """The indices, the limits and any condition. A set counts as a size."""
-    texts = [item.text for item in below]
-    if above and above[0].text == r"\infty":
-        raise Skip("a sum is infinite")
-    upper = [r.value(above)] if above else []
-    if texts in ([], ["1"]) or all(text in r.habits.letters for text in texts):
-        return [t for t in texts if t != "1"], [number(1), *upper] * bool(upper), None
-    if below[0].is_letter and texts[1:2] == ["="]:
-        lower = r.value(below[2:])
-        if upper or lower == number(1):
-            return texts[:1], [lower, *upper] * bool(upper), None
-    if below[0].is_letter and texts[1:2] == [r"\in"] and len(below) == 3 and below[2].is_letter:
-        return texts[:1], [number(1), Tree("name", text=f"size_{below[2].word}")], None
-    if below[0].is_letter and texts[1:2] == ["!="]:
-        return texts[:1], [number(1), *upper] * bool(upper), r.condition(below)
-    raise Skip("the limits of a sum are not read")
-
-
-def _indices(r: Reader, items: list[Item]) -> set[str]:
-    scripts = [item for item in walk(items) if item.text in ("_", "^")]
-    return {item.text for item in walk(scripts)} & r.habits.letters
-
-
-def _last_use(r: Reader, end: int, letter: str) -> int:
-    """A sum runs on over the terms that use its index, up to another sum over it."""
-    last = end
-    while end < len(r.items):
-        term, end = r.items[end : r.term_end(end)], r.term_end(end)
-        signs = [at for at, item in enumerate(term) if item.text in (r"\sum", r"\prod")]
-        inner = [item for item in walk(term) if item.text in (r"\sum", r"\prod")]
-        if inner and letter not in _indices(r, term[: signs[0] if signs else 0]):
-            break
-        last = end if letter in _indices(r, term) else last
-    return last

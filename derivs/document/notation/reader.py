@@ -9,6 +9,7 @@ from typing import Protocol
 from derivs.document.notation.choices import Choices
 from derivs.document.notation.names import unbraced
 from derivs.document.notation.tree import Tree
+from derivs.document.skips import Evidence
 from derivs.formula.read.latex.layout import paired_bars
 from derivs.formula.read.latex.tokens import Item
 
@@ -23,7 +24,7 @@ class Habits(Protocol):
     primes_transpose: bool
 
     def is_call(self, name: Tree, bracket: Item, is_primed: bool) -> bool: ...
-    def doubt(self, why: str) -> None: ...
+    def doubt(self, why: str, unless: Evidence = ...) -> None: ...
     def is_defined(self, key: str) -> bool: ...
     def is_value(self, key: str) -> bool: ...
 
@@ -47,6 +48,14 @@ class Reader(ABC):
     def take(self) -> Item:
         self.at += 1
         return self.peek(-1)
+
+    def scripts(self) -> dict[str, list[Item]]:
+        """Those of an operator, by their signs."""
+        found = {}
+        while self.peek().text in ("^", "_"):
+            found[self.peek().text] = unbraced(self.peek().args[0])
+            self.at += 1
+        return found
 
     def term_end(self, start: int) -> int:
         """Where the term that starts here ends. A sign after `*` or `/` is a factor's own."""
@@ -72,6 +81,8 @@ class Reader(ABC):
 
     @abstractmethod
     def value(self, items: list[Item], index: str = "") -> Tree: ...
+    @abstractmethod
+    def argument(self, items: list[Item]) -> Tree: ...
     @abstractmethod
     def condition(self, items: list[Item]) -> Tree: ...
     @abstractmethod

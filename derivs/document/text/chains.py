@@ -1,19 +1,20 @@
 r"""Splits a formula into its chains, such as `a = b \approx c`, and the words between them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
-from derivs.document.notation.names import FUNCTIONS
+from derivs.document.notation.operators import RESPELLED
 from derivs.document.skips import Skip
+from derivs.document.text.typing_habits import joined, tidied
 from derivs.errors import InputError
 from derivs.formula.read.latex.arrays.preparing import prepared
 from derivs.formula.read.latex.layout import RELATIONS, ROW, arrange
 from derivs.formula.read.latex.names import Names
 from derivs.formula.read.latex.tokens import Item, walk
-from derivs.formula.read.latex.vocabulary import FONTS, SYNONYMS, THIN, TOUCHING, WIDE
+from derivs.formula.read.latex.vocabulary import FONTS, TOUCHING, WIDE
 from derivs.formula.scope import Scope
 
 APPROXIMATE = (r"\approx", r"\simeq", r"\propto", r"\cong", r"\doteq", r"\approxeq")
@@ -21,7 +22,7 @@ _RELATIONS = {*RELATIONS, *APPROXIMATE, r"\sim", r"\in", r"\leftarrow", r"\gets"
 _OPERATORS = {*_RELATIONS, "+", "-", "*", "/", r"\odot"}
 _LINKS = r"""\Rightarrow \implies \iff \Leftrightarrow \Longrightarrow \Longleftrightarrow
     \therefore \because \forall \rightarrow \longrightarrow"""
-_BREAKS = {",", ";", ".", ":", *_LINKS.split()}
+_BREAKS = {",", ";", ".", ":", "?", *_LINKS.split()}
 _CONNECTIVES = {
     "and",
     "where",
@@ -36,9 +37,10 @@ _CONNECTIVES = {
     "as",
     "at",
 }
-_NESTING = {"(": 1, "[": 1, r"\{": 1, ")": -1, "]": -1, r"\}": -1}
+_OPENERS, _CLOSERS = ("(", "[", r"\{", r"\langle"), (")", "]", r"\}", r"\rangle")
+_NESTING = dict.fromkeys(_OPENERS, 1) | dict.fromkeys(_CLOSERS, -1)
+_ENDS = (*_CLOSERS, "}", r"\end")
 _LAYOUT = re.compile(r"\\begin\{(?!array|.*matrix|.*cases).*")
-_TYPED_FUNCTION = re.compile(f"({'|'.join(sorted(FUNCTIONS, key=len, reverse=True))})(?=.?$)")
 
 
 @dataclass(eq=False)
@@ -68,6 +70,13 @@ class Side:
         if isinstance(self._arranged, str):
             raise Skip(self._arranged)
         return self._arranged
+
+    def rewrite(self, change: Callable[[list[Item]], list[Item]]) -> None:
+        """Where that writes a derivative out, the first token tells so."""
+        if not isinstance(self._arranged, str):
+            changed = change(self._arranged)
+            if any(item.typed == RESPELLED for item in walk(changed)):
+                self._arranged, self.tokens[0].typed = changed, RESPELLED
 
     @property
     def loose_items(self) -> list[Item]:
@@ -103,8 +112,8 @@ def chains(tokens: list[Item], words: set[str]) -> list[Chain]:
     """`words` are the names of several letters that the document has defined. It learns more."""
     found: list[Chain] = []
     main = Chain()
-    for row in _rows(_unwrapped(_plain(tokens))):
-        first, *others = pieces = [_chain(lead, _joined(p, words)) for lead, p in _pieces(row)]
+    for row in _rows(_unwrapped(tidied(tokens))):
+        first, *others = pieces = [_chain(lead, joined(p, words)) for lead, p in _pieces(row)]
         if found and _continues(main, first):
             _extend(main, first)
             pieces = others
@@ -118,20 +127,6 @@ def chains(tokens: list[Item], words: set[str]) -> list[Chain]:
             if piece.lead == " " and _is_loose(piece) and before.relations:
                 (main if before is first else before).sides[-1].fault = "a wide space splits it"
     return [chain for chain in found if chain.tokens]
-
-
-def _plain(tokens: list[Item]) -> list[Item]:
-    """With a full stop between factors as a product, and `(= 0)` without its brackets."""
-    texts, kept = [token.text for token in tokens], []
-    asides = [at for at in range(len(texts)) if texts[at : at + 4] == ["(", "=", "0", ")"]]
-    for at, token in enumerate(tokens):
-        before, after = tokens[at - 1], tokens[min(at + 1, len(tokens) - 1)]
-        is_between = (before.is_letter or before.text in ")}") and after.gap < THIN
-        if token.text == "." and is_between and (after.is_letter or after.text in ("(", r"\frac")):
-            kept.append(replace(token, text="*"))
-        elif at not in asides and at - 3 not in asides:
-            kept.append(token)
-    return kept
 
 
 def _is_loose(piece: Chain) -> bool:
@@ -251,14 +246,14 @@ def _pieces(row: list[Item]) -> list[tuple[str, list[Item]]]:
         printed = [t.text for t in piece if t.text != "&"]
         is_inner = depths[at] or (printed and printed[-1] in (*_OPERATORS, "_", "^"))
         words, end = ("", at) if depths[at] else _words(row, at, bool(is_inner))
-        is_dots = token.text == "." and "." in [t.text for t in row[max(at - 1, 0) : at + 2 : 2]]
-        if words or (token.text in _BREAKS and not depths[at] and not is_dots):
+        if words or (token.text in _BREAKS and not depths[at]):
             said = words or token.text
             pieces[len(pieces) - (not printed) :] = [(f"{lead * (not printed)} {said}".strip(), [])]
         else:
             is_column = row[at - 1].text == "&" and any(t in _RELATIONS for t in printed)
+            is_column &= token.text not in ("[", r"\{")
             is_apart = (token.gap == WIDE or is_column) and token.text not in (*_OPERATORS, "&")
-            opens = at == 0 or not depths[at - 1] or row[at - 1].text in (")", "]", "}")
+            opens = at == 0 or not depths[at - 1] or row[at - 1].text.startswith(_ENDS)
             if is_apart and printed and opens and not depths[at] - (token.text in _NESTING):
                 pieces += [(" ", [])] * (printed[-1] not in _OPERATORS)
             pieces[-1][1].append(token)
@@ -276,47 +271,3 @@ def _words(row: list[Item], at: int, is_operand: bool) -> tuple[str, int]:
     is_last = all(token.text in (".", ",") for token in row[end + 1 :])
     is_name = re.fullmatch(r"[\w\\-]*", words) and words.lower() not in _CONNECTIVES
     return ("", at) if is_name and not (is_last and row[at].gap == WIDE) else (words, end)
-
-
-def _joined(tokens: list[Item], words: set[str]) -> list[Item]:
-    """With italic letters joined where they spell a word: `log`, `Loss`, `relu(x)`."""
-    joined: list[Item] = []
-    at = 0
-    while at < len(tokens):
-        end, before = at + 1, tokens[at - 1].text if at else ""
-        takes_one = before in ("^", "_") or before in FONTS or SYNONYMS.get(before) == r"\frac"
-        is_upright = before == "{" and FONTS.get(tokens[at - 2].text) in (
-            "text",
-            "word",
-            "operator",
-        )
-        while _is_latin(tokens[at]) and not takes_one and end < len(tokens):
-            if not _is_latin(tokens[end]) or tokens[end].gap != TOUCHING:
-                break
-            end += 1
-        run = "".join(token.text for token in tokens[at:end])
-        after = tokens[end].text if end < len(tokens) else ""
-        is_first = all(token.text == "&" for token in tokens[:at]) if at < 3 else False
-        parts = _spelling(run, after, words, is_first) if end > at + 1 and not is_upright else []
-        for part in parts or [token.text for token in tokens[at:end]]:
-            joined.append(replace(tokens[at], text=part) if parts else tokens[at])
-            at += len(part) if parts else 1
-    return joined
-
-
-def _is_latin(token: Item) -> bool:
-    return len(token.text) == 1 and token.text.isascii() and token.text.isalpha()
-
-
-def _spelling(run: str, after: str, words: set[str], is_first: bool) -> list[str]:
-    if run in words or run.lower() in FUNCTIONS:
-        return [run]
-    if run[0] == "d" and run[1:] in words:
-        return ["d", run[1:]]
-    if is_first and after in ("=", "(", "_") and (len(run) > 2 or run.isupper()) and run[0] != "d":
-        words.add(run)
-        return [run]
-    if (found := _TYPED_FUNCTION.search(run)) and found.start() < 3 and run != "cost":
-        return [*run[: found.start()], found[0], *run[found.end() :]]
-    is_letters = re.fullmatch("[i-n]+|(d.)+", run) or len(run) < 4 - (after == "(")
-    return [] if is_letters else [run]

@@ -2,25 +2,26 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from derivs.document.notation import names
+from derivs.document.notation import dots, names
 from derivs.document.notation.operators import fraction_parts, starts_derivative
 from derivs.document.notation.tree import Tree, is_lagged
 from derivs.document.skips import Skip
+from derivs.document.text import layers
 from derivs.document.text.chains import Side
+from derivs.document.text.habits import Shorthands, letters_of
 from derivs.document.text.passages import Passage, prose_of, read_passages, transposes_by_primes
-from derivs.formula.read.latex.layout import BRACKETS
-from derivs.formula.read.latex.tokens import Item, walk
+from derivs.formula.read.latex.layout import BRACKETS, ROW
+from derivs.formula.read.latex.tokens import Item, split, walk
 
 _SOLVING_STEPS = 10
 _LONGEST_HEAD = 60
-_USUAL_INDICES, _SAMPLE_INDICES = "ijklmnt", "ijkmn"
 _COMPARISONS = {"<", "<=", ">", ">=", "!="}
 _OWN_MARK = re.compile(r"_(\d|up|hat|bar|tilde|dot|star)")
-_SUMMED = re.compile(r"\\(?:sum|prod) (?:\^ (?:\{ [^{}]*\}|\S+) )?_ (?:\{ )?([a-z]) ")
 
 # A name, its arguments, and what undoes the rest of the side that it stands in.
 Head = tuple[Tree, list[list[Item]], tuple[str, ...]]
@@ -57,9 +58,7 @@ class Text:
     def __init__(self, path: Path) -> None:
         self.passages = read_passages(path)
         self.primes_transpose = transposes_by_primes(self.passages)
-        spelled = (" ".join(t.text for t in p.chain.tokens) + " " for p in self.passages)
-        summed = {letter for text in spelled for letter in _SUMMED.findall(text)}
-        self.letters = {*_USUAL_INDICES, *summed, *(f"^{x}" for x in (*_SAMPLE_INDICES, *summed))}
+        self.letters = letters_of(self.passages)
         self.definitions: dict[str, list[Definition]] = defaultdict(list)
         self.declarations: dict[str, list[Declaration]] = defaultdict(list)
         self.sections: dict[int, list[Passage]] = defaultdict(list)
@@ -68,10 +67,16 @@ class Text:
         self.relations: set[Passage] = set()
         # The statements that each definition has helped to prove so far.
         self.confirmed: dict[Definition, list[Passage]] = defaultdict(list)
+        # The departures from the likeliest reading that have given a proof so far.
+        self.conventions: set[tuple[str, int]] = set()
         self.keys, self.called, self.kin = cache(self._keys), cache(self._called), cache(self._kin)
+        self.layered = cache(self._layered)
+        shorthands = Shorthands(self.letters, self._moves_in_time)
         for passage in self.passages:
             self.sections[passage.section].append(passage)
             try:
+                for side in passage.chain.sides[passage.inherited :]:
+                    shorthands.write_out(side)
                 self._learn(passage)
             except (Skip, RecursionError):
                 continue
@@ -79,6 +84,29 @@ class Text:
     @cached_property
     def prose(self) -> str:
         return prose_of(self.passages)
+
+    @cached_property
+    def _layers(self) -> set[str]:
+        """The superscripts that are printed as labels."""
+        sides = (side for p in self.passages for side in p.chain.sides if "^" in side.texts)
+        return {key.partition("_up")[2] for side in sides for key in self.keys(side)} - {""}
+
+    def _moves_in_time(self, key: str) -> bool:
+        section = max(self.sections)
+        own = [d for d in self.definitions.get(key, ()) if d.passage.section == section]
+        return any(self.keys(found.body) - {key} for found in own)
+
+    def _layered(self, key: str) -> list[Definition]:
+        """Those of `z^{l+1}` that follow from one of `z^l`."""
+        if key.partition("_up")[2] not in self._layers:
+            return []
+        return [
+            replace(each, name=replace(each.name, text=key), body=Side.of(body))
+            for other in [*self.definitions]
+            if (step := layers.step(other, key))
+            for each in self.definitions[other]
+            if not each.signature and (body := layers.moved(each.body.loose_items, step))
+        ]
 
     def _keys(self, side: Side) -> frozenset[str]:
         return frozenset(m.name.text for m, _ in names.mentions(side.loose_items, self.letters))
@@ -118,29 +146,54 @@ class Text:
     def _define(self, passage: Passage) -> None:
         chain = passage.chain
         cut = next((i for i, sign in enumerate(chain.signs) if sign != "="), len(chain.signs))
-        sides, is_named = chain.sides[: cut + 1], False
-        for at, side in enumerate(sides if cut else []):
+        sides = chain.sides[: cut + 1]
+        is_named = [self._name(group, passage) for group in _by_entry(sides) if cut]
+        if cut and not any(is_named):
+            self.relations.add(passage)
+        if cut and (spelled := self.spelled_out(*sides[:2])):
+            found = Definition(*spelled[0], Side.of(spelled[1]), passage, False, is_implied=True)
+            self.definitions[found.name.text].append(found)
+
+    def _name(self, sides: list[Side], passage: Passage) -> bool:
+        """Learn what these equal sides define. False if none is a name."""
+        is_named = False
+        for at, side in enumerate(sides):
             if (head := self.head(side)) is None or (at and head[0].text in ("pi", "e")):
                 continue
             is_named = True
             # The last side is the most explicit.
             for body in [*sides[:at:-1], *sides[:at][::-1]]:
                 is_reversed = sides.index(body) < at
-                if body.tokens and not (at and body.texts == ["0"]):
+                if dots.DOTS in body.texts and self._lists_entries(head[0], body):
+                    found_kind = Declaration("", "vector |", head[0], passage)
+                    self.declarations[head[0].text] += [found_kind] * ("&" not in body.texts)
+                elif body.tokens and not (at and body.texts == ["0"]):
                     is_solution = not head[1] and head[0].text in self._solved(passage)
                     found = Definition(*head, body, passage, is_reversed, is_solution=is_solution)
                     self.definitions[head[0].text].append(found)
-        if cut and (spelled := self.spelled_out(*sides[:2])):
-            found = Definition(*spelled[0], Side.of(spelled[1]), passage, False, is_implied=True)
-            self.definitions[found.name.text].append(found)
-        if cut and not is_named:
-            self.relations.add(passage)
+        return is_named
+
+    def _lists_entries(self, name: Tree, body: Side) -> bool:
+        r"""As `x = (x_1, \dots, x_n)` does."""
+        letters = {names.base_of(key).lower() for key in self.keys(body)}
+        return letters == {names.base_of(name.text).lower()} and "+" not in body.texts
 
     def _solved(self, passage: Passage) -> set[str]:
         """The names in what is set to zero in this display, or in the last few formulas."""
         before = self.sections[passage.section][-_SOLVING_STEPS:-1]
         zeroed = (p.chain.sides for p in before if any(s.texts == ["0"] for s in p.chain.sides))
         return {key for sides in zeroed for side in sides for key in self.keys(side)}
+
+    def derivative_named(self, side: Side, passage: Passage) -> Definition | None:
+        """The derivative that a chain's first side was lately given as a name to."""
+        sides = passage.chain.sides
+        if side is not sides[0] or not (head := self.head(side)) or any(map(_is_derivative, sides)):
+            return None
+        own = self.definitions.get(head[0].text, ())
+        earlier = [d for d in own if d.passage.position < passage.position and not d.is_implied]
+        found = [d for d in earlier if _is_derivative(d.body) and not (d.is_reversed or head[2])]
+        is_recent = found and passage.section - found[-1].passage.section <= 1
+        return found[-1] if is_recent else None
 
     def is_recurrence(self, found: Definition) -> bool:
         """Whether it gives `h_t` by `h_{t-1}`, and by no other term."""
@@ -187,6 +240,8 @@ class Text:
                 )
             inverses.append("sigmoid" if outer == "logit" else "exp")
         found = names.read_name(items, 0, self.letters) if items else None
+        if found and items[found.end :] and _texts(found.above) == ["-", "1"]:
+            found = replace(found, name=names.inverse(found.name), above=[])
         if not found or found.primes or [i.text for i in found.above] not in ([], ["2"]):
             return None
         rest = items[found.end :]
@@ -219,6 +274,28 @@ class Text:
         after = re.match(r"\s*(?:is|be|are|denotes?)\b[a-z\s-]{0,50}", passage.after.lower())
         words = f"{before[0] if before else ''}| {after[0] if after else ''}"
         self.declarations[name.text].append(Declaration("", words, name, passage))
+
+
+def _by_entry(sides: list[Side]) -> Iterator[list[Side]]:
+    """`(x, y) = (2, 5)` is two equations."""
+    try:
+        rows = [names.unbraced(side.items) for side in sides if len(side.tokens) > 4]
+    except Skip:
+        rows = []
+    lists = [row[0] for row in rows if len(row) == 1 and row[0].text in (*BRACKETS, r"\matrix")]
+    cells = [[*filter(None, split(each.args[0], ",", "&", ROW))] for each in lists]
+    if len(cells) == len(sides) and len({*map(len, cells)}) == 1:
+        yield from ([*map(Side.of, group)] for group in zip(*cells, strict=True))
+    else:
+        yield sides
+
+
+def _is_derivative(side: Side) -> bool:
+    """Whether it is one derivative, and nothing more."""
+    items = [item for item in names.unbraced(side.loose_items) if item.text != "-"]
+    parts = fraction_parts(items[0]) if items else None
+    is_whole = len(items) == 1 if parts and parts[0] else "+" not in side.texts
+    return bool(items) and starts_derivative(items[0]) and is_whole
 
 
 def _texts(items: list[Item]) -> list[str]:

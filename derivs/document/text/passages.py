@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from derivs.document.notation.operators import SIGNS
+from derivs.document.notation.operators import DELTA, RESPELLED, SIGNS
 from derivs.document.text.chains import Chain, Side, chains
 from derivs.errors import InputError
 from derivs.formula.read.latex.tokens import Item, tokenise
@@ -17,11 +17,12 @@ _TOKEN = re.compile(r"\\end\s*\{\w+\*?\}|\\[a-zA-Z]+|\\.|[\d.]*\d|[a-zA-Z]+|.")
 _D = r"(?:\{ )*(?:d|\\d|\\(?:mathrm|text|textrm|operatorname) \{ d(?: \})?|\\rm d)"
 _DERIVATIVE = re.compile(
     rf"\\(partial|nabla|pdv|dv|odv) |\\frac {_D} .*?\}} {_D} |(?<!\S)d (\S+ ){{1,6}}/ d "
-    r"|\\d?dot (\{ \S+ \}|\S+) \( "
-    rf"|\\over {_D} |' \( (\\?[a-z]+|\d) \) "
+    r"|\\frac \{ \\delta [^-+]*?\} \{ \\delta [^-+}]|\\d?dot (\{ \S+ \}|\S+) \( "
+    rf"|\\over {_D} |' \( (\\?[a-z]+|\d|T) \) "
     r"|(?<!\S)([fghFGHLlJuvy]|\\(sigma|ell|phi|psi|Phi|tanh|varphi)|[)\]]) (_ \S+ )?"
     r"(\^ (\{ )?)?(' )+(\} )?(\( (\S+ ){1,8}\) |$)"
 )
+_HINTS = {*SIGNS, DELTA, r"\nabla", "'", r"\pdv", r"\dv", r"\odv", r"\dot", r"\ddot"}
 _TRANSPOSING_PRIME = re.compile(
     r"([XZWAxz]|\\beta)( \})? (_ (\{ \S+ \}|\S+) )?(\^ (\{ )?)?' (\} )?"
     r"([A-Za-z] |\\(?!cos|sin|cdot|approx|frac|sqrt|times|in\b|to\b)[a-zA-Z])"
@@ -67,7 +68,9 @@ class Passage:
 
 def has_derivative(tokens: list[Item], primes_count: bool = True) -> bool:
     texts = [token.text for token in tokens]
-    if {*texts}.isdisjoint((*SIGNS, r"\nabla", "'", r"\pdv", r"\dv", r"\odv", r"\dot", r"\ddot")):
+    if any(token.typed == RESPELLED for token in tokens):
+        return True
+    if _HINTS.isdisjoint(texts):
         return False
     found = _DERIVATIVE.finditer("".join(f"{text} " for text in texts))
     return any(primes_count or not re.search(r"' (\} )?$|[)\]] '", each[0]) for each in found)

@@ -86,11 +86,15 @@ def _macros(definer: Token, name: str, stream: Stream, macros: Macros) -> dict[s
         is_def = definer.text in _DEFS
         pattern = stream.until("{", definer) if is_def else stream.argument(definer)
         body = stream.until("}", definer) if is_def else stream.argument(definer)
-        given = spelled(pattern).replace(" ", "")
-        arity = given.count("#" if is_def else "m")
-        plain = "".join(f"#{i + 1}" if is_def else "m" for i in range(arity))
         is_early = definer.text in _DEFS[2:] and any(token.text in macros for token in body)
-        return {name: Macro(tuple(body), arity, obstacle=beyond * (given != plain or is_early))}
+        if is_def:
+            between = re.split("#[1-9]", "".join(token.text for token in pattern))
+            is_read = all(re.fullmatch(r"[^#]?|\\[a-zA-Z]+", text) for text in between)
+        else:
+            between = spelled(pattern).replace(" ", "").split("m")
+            is_read = not any(between)
+        obstacle = beyond * (is_early or not is_read)
+        return {name: Macro((*body,), len(between) - 1, obstacle=obstacle, delimiters=(*between,))}
     count, default = spelled(stream.optional(definer) or []), stream.optional(definer)
     arity = int(count) if count in tuple("123456789") else 0
     macro = Macro(tuple(stream.argument(definer)), arity, None if default is None else (*default,))

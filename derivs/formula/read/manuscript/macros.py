@@ -19,6 +19,8 @@ class Macro:
     starred: bool = False
     # Why derivs cannot be sure what it means.
     obstacle: str = ""
+    # As in `\def\f[#1,#2]`: the token before the arguments, and that after each. Any may be empty.
+    delimiters: tuple[str, ...] = ()
 
     def differs(self, other: "Macro") -> bool:
         one, two = (
@@ -54,7 +56,10 @@ def expand_once(use: Token, macro: Macro, stream: Stream) -> int:
         args.append(
             [t._replace(origin=use.origin) for t in macro.default] if given is None else given
         )
-    args += [stream.argument(use) for _ in range(macro.arity - len(args))]
+    opener, *ends = macro.delimiters or [""] * (1 + macro.arity - len(args))
+    if opener and not stream.accept(opener):
+        raise InputError(f"`{use.text}` lacks its `{opener}`", "Use it as defined.", use.origin)
+    args += [stream.until(end, use) if end else stream.argument(use) for end in ends]
     by_digit = {str(i): arg for i, arg in enumerate(args, 1)}
     tokens: list[Token] = []
     body = iter(macro.body)

@@ -10,6 +10,8 @@ _IN_PARAGRAPH = r"(?:\\.|[^\\\n]|\n(?![ \t]*\n))"
 _PARTS = re.compile(
     r"<!--.*?(?:-->|\Z)|\\\$"
     r"|\{math\}`(?P<role>[^`]+)`|\$`(?P<quoted>[^`]+)`\$"
+    # Hugo and blogdown protect formulas from Markdown by setting them as code.
+    r"|`\$\$(?P<protected>[^`]+?)\$\$`|`\$(?P<protected_inline>[^`$\n]+)\$`"
     rf"|(?P<ticks>`++){_IN_PARAGRAPH}+?(?P=ticks)"
     r"|\{\{<\s*include\s+(?P<included>[\w./-]+)\s*>\}\}|in_header: *\"?(?P<header>[\w./-]+)"
     rf"|(?P<definition>{DEFINITION})"
@@ -23,8 +25,8 @@ _PARTS = re.compile(
     r"|(?P<heading>\x01)",
     re.DOTALL | re.MULTILINE,
 )
-_DISPLAYED = ("dollars", "brackets", "bare")
-_INLINE = ("dollar", "round", "role", "quoted")
+_DISPLAYED = ("dollars", "brackets", "bare", "protected")
+_INLINE = ("dollar", "round", "role", "quoted", "protected_inline")
 _HEADING = "\x01"
 # Quarto's examples and exercises start afresh, as after a heading.
 _EPISODE = re.compile(r"^:::+ *\{#ex[mr]-", re.MULTILINE)
@@ -40,11 +42,13 @@ def from_markdown(text: str) -> Source:
     rows = [re.sub(r"^(\s*>)+ ", "", row) for row in text.replace(_HEADING, "").split("\n")]
     text = _EPISODE.sub(_HEADING, "\n".join(_without_code(rows)))
     ends = [found.start() for found in re.finditer("\n", text)]
-    source, done = Source(), 0
+    source, done, is_protected = Source(), 0, "`$$" in text
     for part in _PARTS.finditer(text):
         source.prose(text[done : part.start()], bisect_left(ends, done) + 1)
         done, line = part.end(), bisect_left(ends, part.start()) + 1
         if kind := next((kind for kind in (*_DISPLAYED, *_INLINE) if part[kind]), ""):
+            if kind == "protected_inline" and not is_protected:
+                continue
             is_displayed = kind in _DISPLAYED or _fills_line(part)
             label = part["quarto"] or part["myst"] or ""
             source.formula(_unescaped(part[kind]), line, is_displayed, label)

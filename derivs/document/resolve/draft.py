@@ -1,12 +1,15 @@
 """A link of a chain with every name accounted for, but not yet its shape.
 
 Its trees have two more operations. `defined` is one of `definitions`, and `formal` is an argument
-inside one. A `name` is now a free variable.
+inside one. `unknown` is an arbitrary function: its name, with the subscripts of its value, and then
+its arguments. `given` is a value, and then what must be zero for it to be right. A `name` is now a
+free variable, or that of such a function.
 """
 
 from dataclasses import dataclass, field
 
 from derivs.document.notation.tree import Tree
+from derivs.document.skips import Skip
 from derivs.document.text.facts import Definition
 
 
@@ -26,6 +29,14 @@ class Draft:
     definitions: dict[str, Defined] = field(default_factory=dict)
     # Functions that the document never defines, with their number of arguments.
     arbitrary: dict[str, int] = field(default_factory=dict)
+    # The variables that `at` gives a value to, and that so are not the document's.
+    bound: set[str] = field(default_factory=set)
+    # Why the likeliest definition of some name could not be used.
+    unread: Skip | None = None
+    # Whether an arbitrary function stands in for something that the document defines.
+    is_schematic: bool = False
+    # Whether the expectations are left out, since the sides agree without them.
+    is_pathwise: bool = False
     # A variable that follows the others, so as to keep an equation true.
     unknown: str = ""
     equation: Tree | None = None

@@ -1,11 +1,13 @@
 """One reading of one link: what its brackets mean, and what casts doubt on it."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Sequence, Set
 
-from derivs.document.infer.surroundings import Surroundings
 from derivs.document.notation import grammar, names
 from derivs.document.notation.choices import Choices
 from derivs.document.notation.tree import Tree
+from derivs.document.resolve.dependence import Dependence
+from derivs.document.resolve.surroundings import Surroundings
+from derivs.document.skips import Evidence
 from derivs.document.text.chains import Side
 from derivs.document.text.facts import Definition
 from derivs.formula.read.latex.tokens import Item, is_sum
@@ -19,16 +21,22 @@ _SPECIAL_LETTERS = {"Gamma", "Phi", "phi", "sigma", "psi", "Psi", "O", "o", "O_p
 class Context:
     """It answers the parser's questions."""
 
-    def __init__(self, around: Surroundings, sides: Iterable[Side], choices: Choices) -> None:
+    def __init__(self, around: Surroundings, sides: Sequence[Side], choices: Choices) -> None:
         self.around, self.choices = around, choices
         self.letters: Set[str] = around.text.letters
         self.primes_transpose = around.text.primes_transpose
         # The variables of differentiation, once they are known.
         self.variables: set[str] = set()
-        self.doubts: dict[str, None] = {}
+        # What depends on them, though no definition says how.
+        self.moving: set[str] = set()
+        self.dependence = Dependence(around)
+        self.doubts: dict[str, Evidence] = {}
         self.names: set[str] = set()
         self._values: set[str] = set()
-        self._functions: set[str] = set()
+        self.primed: set[str] = set()
+        # The derivative that the first side is only a name for, if any.
+        self.named = around.text.derivative_named(sides[0], around.passage)
+        self.subject_names = around.text.keys(sides[0])
         for side in sides:
             self._survey(side)
 
@@ -38,11 +46,16 @@ class Context:
             if not bracket:
                 self._values.add(found.name.text)
             elif found.primes and not self.primes_transpose:
-                self._functions.add(found.name.text)
+                self.primed.add(found.name.text)
 
     def parse(self, side: Side) -> Tree:
         self._survey(side)
         return grammar.parse(side.items, self, f"the side at {id(side)}")
+
+    @classmethod
+    def glance(cls, around: Surroundings, side: Side) -> Tree:
+        """A parse that casts no doubt and leaves nothing to choose."""
+        return grammar.parse(side.items, cls(around, [side], Choices()), "")
 
     def signature(self, definition: Definition) -> list[Tree]:
         """Only looking at one casts no doubt."""
@@ -51,9 +64,9 @@ class Context:
         self.doubts = doubts
         return formals
 
-    def doubt(self, why: str) -> None:
-        """This reading may prove the statement, but must not refute it."""
-        self.doubts[why] = None
+    def doubt(self, why: str, unless: Evidence = Evidence.CERTAINTY) -> None:
+        """This reading may prove the statement, but refutes it only on such evidence."""
+        self.doubts[why] = unless
 
     def is_defined(self, key: str) -> bool:
         return bool(self.around.definitions(key))
@@ -75,7 +88,7 @@ class Context:
             return True
         if is_primed and not (name.is_bold or self.primes_transpose):
             return True
-        if key in self._functions:
+        if key in self.primed:
             return True
         if bracket.text == "(" and key not in self.variables and not self.is_value(key):
             has_signature = any(each.signature for each in defined[:1])

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 
-from derivs.document.infer.choosing import Choosing
-from derivs.document.infer.context import Context
-from derivs.document.infer.draft import Defined
 from derivs.document.notation.names import base_of, unmarked
 from derivs.document.notation.tree import DERIVATIVES, REDUCTIONS, Tree, applied, tree
+from derivs.document.resolve.choosing import Choosing
+from derivs.document.resolve.context import Context
+from derivs.document.resolve.draft import Defined
 from derivs.document.skips import Skip
 from derivs.document.text.facts import Definition
 
@@ -31,7 +31,7 @@ class Inlining(Choosing, ABC):
         body, signature = self._body(found), self.context.signature(found)
         needs = self.context.around.closure(found)
         pairs = self._matched(name, signature, args, needs)
-        needs |= {*map(base_of, needs)}
+        needs |= {*map(base_of, needs), *self.context.dependence.reach(needs)}
         # The arguments of the definitions around it reach into it.
         passed = {f: x for f, x in outer.items() if f.keys & needs and f not in pairs}
         own = [f for f in signature if f.op == "name" and f in body.walk()]
@@ -48,17 +48,16 @@ class Inlining(Choosing, ABC):
         return self._quantity(found, name, body, passed)
 
     def _body(self, found: Definition) -> Tree:
-        try:
-            body = self.context.parse(found.body)
-        except Skip as error:
-            where = f"the definition of `{found.name.text}` at {found.passage.origin}"
-            raise type(error)(f"in {where}, {error.cause}") from None
+        body = self.context.parse(found.body)
         for inverse in found.inverses:
             body = tree("neg", body) if inverse == "neg" else applied(inverse, body)
         return body
 
     def _quantity(self, found: Definition, name: Tree, body: Tree, passed: Bindings) -> Tree:
         indices = found.name.args
+        # The `n` of `l_n` is only the number of samples.
+        if not indices and name.free_indices == {"n"}:
+            name = replace(name, args=())
         if all(index.op == "index" for index in indices):
             if not passed and all(index.op != "number" for index in name.args):
                 key = self._define(found, body, {}, ())
@@ -98,7 +97,11 @@ class Inlining(Choosing, ABC):
     def _is_scalar_function(self, found: Definition, body: Tree, formals: list[Tree]) -> bool:
         """Whether it can be a function of the model. Any other definition is put in place."""
         others = [p for p in body.walk() if p.op == "name" and p not in formals]
-        if body.has(*_ARRAY_SIGNS) or found.name.args or any(p.is_bold for p in body.walk()):
+        if (
+            body.has("call", *_ARRAY_SIGNS)
+            or found.name.args
+            or any(p.is_bold for p in body.walk())
+        ):
             return False
         keys, around = {f.text for f in formals}, self.context.around
         inner = (d for p in others for d in around.definitions(p.text)[:1] if not d.signature)

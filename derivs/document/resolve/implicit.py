@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-from derivs.document.infer.surroundings import BEFORE, EXPLAINING, Surroundings
 from derivs.document.notation import names, operators
+from derivs.document.resolve.surroundings import BEFORE, EXPLAINING, Surroundings
 from derivs.document.skips import Skip
 from derivs.document.text.chains import Side
 from derivs.document.text.passages import Passage, has_derivative

@@ -78,6 +78,30 @@ class Surroundings:
         )
         return is_just_before or len(rivals) == 1 or bool(self.text.confirmed[found])
 
+    def value(self, key: str) -> Definition | None:
+        """The number that the section last gave to a variable."""
+        found = (d for d in self.text.definitions.get(key, ()) if not (d.signature or d.inverses))
+        found = (d for d in found if self.order(d.passage)[0] in (EXPLAINING, BEFORE))
+        numbers = [d for d in found if self.text.keys(d.body) <= {"pi"} and not d.name.args]
+        return min(numbers, key=lambda each: self.order(each.passage), default=None)
+
+    @cached_property
+    def recent(self) -> list[Definition]:
+        """What the section and the one before have defined so far, the latest first."""
+        here, everything = self.passage, self.text.definitions.values()
+        found = (d for own in everything for d in own if d.passage.position < here.position)
+        found = (d for d in found if here.section - d.passage.section <= 1 and not self.is_weak(d))
+        return sorted(found, key=lambda each: -each.passage.position)
+
+    @cached_property
+    def transposed(self) -> set[str]:
+        """The names that the section transposes, which are no scalars."""
+        sides = (side for p in self.section for side in p.chain.sides if "^" in side.texts)
+        found = (
+            m for side in sides for m, _ in names.mentions(side.loose_items, self.text.letters)
+        )
+        return {m.name.text for m in found if names.is_transpose(m.above) and m.name.text != "e"}
+
     def order(self, other: Passage) -> tuple[int, int]:
         distance = self.passage.position - other.position
         if self._explains(other):
@@ -100,23 +124,35 @@ class Surroundings:
         r"""The likeliest first. Kin are functions of the same letter: `h` and `h_\theta`."""
         own, found = self.passage.chain.sides, []
         kin = self.text.kin(key) if with_kin else []
-        for each in (*self.text.definitions.get(key, ()), *kin):
+        for each in (*(self.text.definitions.get(key) or self.text.layered(key)), *kin):
             keys, order = self.text.keys(each.body), self.order(each.passage)
             is_own = each.body in own and each.passage.position >= self.passage.position
+            is_own |= each.passage is self.passage and each not in self.text.definitions.get(
+                key, ()
+            )
             is_update = key in keys and not (each.signature or self.text.is_recurrence(each))
             is_far = order[0] == LATER_SECTION or not (keys or self.is_near(each.passage))
-            if not (is_own or is_update or is_far):
+            if not (is_own or is_update or is_far or self._is_circular(each)):
                 # A definition that gave a proof is as good as restated there.
                 uses = [p for p in self.text.confirmed[each] if p.position <= self.passage.position]
                 order = min([order, *map(self.order, uses[-1:])])
                 found.append(((self.is_weak(each), *order), each))
         return [each for _, each in sorted(found, key=lambda pair: pair[0])]
 
-    def _closure(self, definition: Definition) -> frozenset[str]:
-        """The names that a definition rests on, by the likeliest definition of each."""
+    def _is_circular(self, found: Definition) -> bool:
+        """As `a = g(z)` is, taken for a definition of `g`, if nothing else defines `a`."""
+        head = self.text.head(found.body) if found.is_reversed and found.signature else None
+        others = self.text.definitions.get(head[0].text, ()) if head else ()
+        return bool(head) and all(found.name.text in self.text.keys(each.body) for each in others)
+
+    def _closure(self, definition: Definition, backwards: bool = True) -> frozenset[str]:
+        """The names that a definition rests on, by the likeliest definition of each.
+
+        Without `backwards`, `s = d` is no definition of `d`.
+        """
         found = sorted(self.text.keys(definition.body))
         for key in found:
-            for inner in self.definitions(key)[:1]:
+            for inner in (d for d in self.definitions(key)[:1] if backwards or not d.is_reversed):
                 listed = [item for entry in inner.signature for item in entry]
                 formals = {m.name.text for m, _ in names.mentions(listed, self.text.letters)}
                 hidden = formals if key in self.text.called(definition.body) else set()

@@ -1,0 +1,1 @@
+"""Follows each printed name of a link to its meaning, which gives a draft."""

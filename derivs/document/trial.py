@@ -1,0 +1,243 @@
+"""One equality in all its readings: proved if some reading holds, refuted if all of them fail."""
+
+import math
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import lru_cache
+from itertools import islice
+
+from derivs.document import skips
+from derivs.document.infer.inference import Inferred, infer
+from derivs.document.notation.choices import Choices, readings
+from derivs.document.resolve.surroundings import Surroundings
+from derivs.document.skips import Doubt, Evidence, Missing, NoClaim, Skip
+from derivs.document.text.chains import Side
+from derivs.document.text.facts import Definition
+from derivs.document.text.statements import is_zero
+from derivs.errors import InputError
+from derivs.formula.graph import ZERO, Node
+from derivs.model.model import Model
+from derivs.prove.decision import glance, proves
+from derivs.prove.jobs import judge
+from derivs.prove.verdict import Diagnosis, Status, Verdict
+
+# Of the readings that fail, so many are searched for a diagnosis.
+MAX_DIAGNOSED = 3
+# So many readings count as plausible, the likeliest first.
+MAX_READINGS = 80
+# With no hope of a refutation, so many readings are tried for a proof.
+MAX_HOPEFUL = 24
+# Fewer, if the answer holds a name that the document defines nowhere.
+MAX_HOPELESS = 6
+_SECONDS_IN_DOUBT = 1.0
+_SECONDS_TO_GLANCE = 0.5
+# How far a result that is printed with decimals may be from the truth.
+_ROUNDING = 0.02
+_SMALL_EDIT = re.compile(r"has the wrong sign|must be [^()]*$")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    # The readings that it rests on, one for each link that could be read.
+    models: tuple[Inferred, ...] = ()
+
+
+def skipped(error: InputError) -> Verdict:
+    detail = error.cause[:1].upper() + error.cause[1:]
+    return Verdict(Status.SKIPPED, detail, reason=skips.reason(error))
+
+
+def evidence_of(verdict: Verdict) -> Evidence:
+    """Any two formulas differ by some factor, and by some term. Only a plain one is a slip."""
+    if not (cause := verdict.diagnosis):
+        return Evidence.NONE
+    is_edit = bool(_SMALL_EDIT.search(cause.message))
+    if cause.kind == "term" and is_edit:
+        return Evidence.INNER_SLIP
+    is_plain = cause.kind in ("sign", "factor", "term") and (is_edit or "(" not in cause.message)
+    return Evidence.SLIP if is_plain or cause.kind == "symbol" else Evidence.REPAIR
+
+
+class Trial:
+    def __init__(
+        self, around: Surroundings, sides: tuple[Side, Side], deadline: float, given: Evidence
+    ) -> None:
+        """`given` is the evidence that the links before this one give for the likeliest reading."""
+        self.around, self.sides, self.deadline, self.given = around, sides, deadline, given
+        self.doubts: dict[str, Evidence] = {}
+        # The readings that fail and might refute it, and the one that does so.
+        self._failing: list[Inferred] = []
+        self._has_failed = False
+        self._obstacle: Outcome | None = None
+        self._undecided: Outcome | None = None
+        self._tried: set[str] = set()
+        self._most = MAX_HOPEFUL
+
+    def outcome(self) -> Outcome:
+        refutation = None
+        for count, choices in enumerate(islice(readings(), MAX_READINGS)):
+            if count >= self._most and not (refutation := refutation or self._refutation()):
+                break
+            if time.monotonic() > self.deadline:
+                detail = "Time ran out before every reading was tried"
+                return self._undecided or Outcome(Verdict(Status.UNDECIDED, detail))
+            try:
+                if settled := self._read(choices):
+                    return settled
+            except InputError as error:
+                choices.is_dead_end = bool(self._failing)
+                self._obstacle = self._obstacle or Outcome(skipped(error))
+            except RecursionError:
+                self._obstacle = self._obstacle or Outcome(skipped(Skip("it is nested too deeply")))
+        if self._undecided and (self._failing or not self._obstacle):
+            return self._undecided
+        refutation = refutation or self._refutation()
+        return refutation or self._obstacle or Outcome(skipped(Skip("it has no reading")))
+
+    def _read(self, choices: Choices) -> Outcome | None:
+        """The outcome of the whole trial, if this reading settles it."""
+        found, used = infer(self.around, *self.sides, choices)
+        if (key := repr((found.keys, found.claim))) in self._tried:
+            choices.is_dead_end = True
+            return None
+        is_first = not self._tried
+        self._tried.add(key)
+        if not choices.departures and {*found.strays} - self.around.text.definitions.keys():
+            self._most = MAX_HOPELESS
+        choices.is_dead_end = bool(self._failing and found.strays)
+        # Any chain rule holds of some functions, so the document's own must have their turn.
+        if (found.strays and not is_first) or (found.is_schematic and self._has_failed):
+            return None
+        doubts = found.doubts | self.doubts
+        unusual = choices.departures.items() - self.around.text.conventions
+        if not all(topic.startswith("definition") for topic, _ in unusual):
+            unless = Evidence.SLIP if is_first else Evidence.INNER_SLIP
+            doubts["that is not its likeliest reading"] = unless
+        settled = self._try(replace(found, doubts=doubts), is_first)
+        if settled and settled.verdict:
+            self._confirm(used)
+            self.around.text.conventions |= unusual
+        return settled
+
+    def _try(self, found: Inferred, is_first: bool) -> Outcome | None:
+        model = _model(found)
+        if not all(self._is_zero(model, model.comparable(zero)) for zero in found.zeros):
+            raise Skip("a limit is not of the form 0/0")
+        is_likely = is_first and found.needs is not Evidence.CERTAINTY
+        if not is_likely and self._glance(model, *model.comparable(found.claim).args) is False:
+            verdict = Verdict(Status.REFUTED, read_as=found.claim, assumed=(*found.assumed,))
+        else:
+            for verdict in self._verdicts(found, is_hurried=not is_likely):
+                if verdict.status is not Status.UNDECIDED:
+                    break
+        if verdict.status is Status.PROVED:
+            return None if self._is_vacuous(found) else Outcome(verdict, (found,))
+        if verdict.status is Status.UNDECIDED:
+            # A far-fetched reading that leaves the prover nothing to compare does not count.
+            if "agree" in verdict.detail or is_first:
+                self._undecided = self._undecided or Outcome(verdict, (found,))
+            return self._undecided if is_first and found.needs is Evidence.NONE else None
+        if self._is_rounded(verdict):
+            return Outcome(skipped(NoClaim("it is rounded")))
+        self._has_failed |= not (found.strays or found.is_schematic)
+        if found.needs is not Evidence.CERTAINTY:
+            self._failing.append(found)
+        if is_first and not self._obstacle:
+            self._obstacle = self._give_up(verdict, found)
+        return None
+
+    def _verdicts(self, found: Inferred, is_hurried: bool = False) -> Iterator[Verdict]:
+        model = _model(found)
+        reading = model.read(found.claim)
+        seconds = max(self.deadline - time.monotonic(), 0) / 2
+        if is_hurried:
+            seconds = min(seconds, _SECONDS_IN_DOUBT)
+        for verdict in judge(model, reading, reading.node.args, True, seconds):
+            notes = (*found.notes, *verdict.notes)
+            yield replace(verdict, assumed=tuple(found.assumed), notes=notes)
+
+    def _refutation(self) -> Outcome | None:
+        """By a reading whose doubts the evidence outweighs, and if possible names the mistake."""
+        told = None
+        for found in sorted(self._failing, key=lambda each: each.needs)[:MAX_DIAGNOSED]:
+            *_, verdict = self._verdicts(found)
+            evidence = max(evidence_of(verdict), self.given)
+            if verdict.status is not Status.REFUTED or evidence < found.needs:
+                continue
+            if why := self._excuse(verdict, found):
+                self._obstacle = self._give_up(verdict, replace(found, doubts={why: evidence}))
+                told = None
+                break
+            if verdict.diagnosis:
+                return Outcome(verdict, (found,))
+            told = told or Outcome(verdict, (found,))
+        self._failing *= bool(told)
+        return told
+
+    def _excuse(self, verdict: Verdict, found: Inferred) -> str:
+        """What the failure itself shows of a meaning that is true."""
+        cause = verdict.diagnosis or Diagnosis("", "")
+        if "undefined" in (verdict.values or ()):
+            return "one side is undefined on a part of the domain"
+        if cause.kind == "domain" and not verdict.is_on_arrays:
+            return cause.message[0].lower() + cause.message[1:]
+        if (verdict.values or ("",))[0] == "0" and self._is_vacuous(found):
+            return "the derivative vanishes"
+        if any(map(is_zero, self.around.passage.chain.sides)):
+            first = next((token for token in self.sides[1].tokens if token.text != "-"), None)
+            has_factor = bool(first and (first.is_number or first.text == r"\frac"))
+            is_dropped = cause.kind == "factor" and not has_factor
+            if is_dropped or evidence_of(verdict) < Evidence.SLIP:
+                return "a factor may have been dropped to solve for zero"
+        return ""
+
+    def _confirm(self, used: list[Definition]) -> None:
+        for definition in used:
+            self.around.text.confirmed[definition].append(self.around.passage)
+        self.around.definitions.cache_clear()
+
+    def _give_up(self, verdict: Verdict, found: Inferred) -> Outcome:
+        why = max(found.doubts, key=found.doubts.__getitem__, default="its reading is in doubt")
+        is_missing = "never defined" in why and found.needs is Evidence.CERTAINTY
+        error = Missing(why) if is_missing else Doubt(f"it fails as read, but {why}")
+        row = replace(skipped(error), read_as=verdict.read_as, assumed=verdict.assumed)
+        return Outcome(row, (found,))
+
+    def _is_zero(self, model: Model, formula: Node) -> bool:
+        deadline = min(self.deadline, time.monotonic() + _SECONDS_TO_GLANCE)
+        is_possible = self._glance(model, formula, ZERO) is not False
+        return is_possible and proves(formula, ZERO, model.domain, deadline)
+
+    def _glance(self, model: Model, left: Node, right: Node) -> bool | None:
+        deadline = min(self.deadline, time.monotonic() + _SECONDS_TO_GLANCE)
+        return glance(left, right, model.domain, deadline)
+
+    def _is_vacuous(self, found: Inferred) -> bool:
+        """Whether a definition has made both sides 0, as `y = X b` does to a sum of squares."""
+        if not (found.keys["define"] or found.keys["functions"]) or self.sides[1].texts == ["0"]:
+            return False
+        model = _model(found)
+        if not self._is_zero(model, model.comparable(found.claim).args[0]):
+            return False
+        self._obstacle = self._obstacle or Outcome(
+            skipped(Doubt("both sides vanish as it is read"))
+        )
+        return True
+
+    def _is_rounded(self, verdict: Verdict) -> bool:
+        if not any(token.is_number and "." in token.text for token in self.sides[1].tokens):
+            return False
+        try:
+            left, right = (float(Fraction(value)) for value in verdict.values or ())
+        except ValueError:
+            return False
+        return math.isclose(left, right, rel_tol=_ROUNDING)
+
+
+@lru_cache(maxsize=4)
+def _model(found: Inferred) -> Model:
+    return Model(**found.keys)
