@@ -120,7 +120,7 @@ class Scalars(ABC):
                 return with_args(node, args)
             intervals[name := f"#{len(intervals)}"] = Interval()
             intervals[name] = judge._interval(node)
-            return symbol(name)
+            return ZERO if judge._by_form(node) == NULL else symbol(name)
 
         scalar = Memo(visit, lambda node: () if is_opaque(node) else node.args)
         formulas = [scalar(root) for root in roots]
@@ -160,7 +160,7 @@ class Scalars(ABC):
         signs = self._by_form(node)
         low, high = (None if side in signs else ZERO for side in (-1, 1))
         if signs == NULL:
-            return Interval(ZERO, None, True)
+            return Interval()
         return Interval(low, high, low is not None and 0 in signs, high is not None and 0 in signs)
 
     def _declared(self, node: Node) -> Interval:

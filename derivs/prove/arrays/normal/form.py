@@ -1,5 +1,4 @@
 """Brings a formula to its normal form. The two are equal wherever the formula is defined.
-from itertools import permutations, product
 
 Both branches of a `where` are taken apart, so the caller makes each defined outside its own case.
 """
@@ -14,7 +13,18 @@ from derivs.formula.arrays.axes import array, entry, fresh, shape, summed
 from derivs.formula.arrays.subscripts import Affine, affine, gap, settled, tidied
 from derivs.formula.balls import fraction, rational
 from derivs.formula.functions.calls import equal
-from derivs.formula.graph import ONE, TRUE, Node, build, factors, terms, where, with_args
+from derivs.formula.graph import (
+    ONE,
+    PI,
+    TRUE,
+    Node,
+    build,
+    factors,
+    is_integer,
+    terms,
+    where,
+    with_args,
+)
 from derivs.formula.operations import BINDERS
 from derivs.prove.algebra.positivity import NONNEGATIVE, POSITIVE
 from derivs.prove.arrays.facts import Facts
@@ -84,6 +94,8 @@ class NormalForm(Matrices):
                 return self.exp(self.of(u))
             case "log", (u,):
                 return self._log_of(u)
+            case "cos", (u,) if u.op == "mul" and u.args[0] is PI and _is_count(u.args[1]):
+                return self.parity(self.of(u.args[1]))
             case "abs", (u,):
                 is_kept = self.facts.signs(u) <= NONNEGATIVE
                 return self.of(u if is_kept else where(u > 0, u, -u))
@@ -264,6 +276,13 @@ class NormalForm(Matrices):
                 return added(self._at_least_zero(form - 1), self._vanishes(form))
             return added(self._at_least_zero(form + 1), self._vanishes(form + 1), -1)
         return self.function("step", lambda u: where(tidied(u) >= 0, 1, 0), self.of(form.node))
+
+
+def _is_count(node: Node) -> bool:
+    """Whether it is a sum of products of subscripts, sizes and indicators."""
+    if node.op in ("add", "sub", "neg", "mul", "sum", "where"):
+        return all(map(_is_count, node.args[node.op == "where" :]))
+    return node.op in ("index", "size", "count", "delta") or is_integer(node)
 
 
 def _with_args(node: Node, *args: Node) -> Node:

@@ -9,7 +9,7 @@ from typing import cast
 
 from derivs.formula.arrays.axes import Shape, array, entry, entrywise, fresh, shape
 from derivs.formula.arrays.matrices import inverse, matmul, transpose
-from derivs.formula.arrays.subscripts import affine, tidied
+from derivs.formula.arrays.subscripts import affine, gap, tidied
 from derivs.formula.functions.calls import absolute, log
 from derivs.formula.graph import (
     ONE,
@@ -28,7 +28,7 @@ from derivs.model.calculus import linear
 from derivs.prove.arrays.facts import Facts
 from derivs.prove.arrays.normal.atoms import Form
 from derivs.prove.arrays.normal.powers import Powers
-from derivs.prove.arrays.normal.terms import INDICATORS, Poly, divided, scaled
+from derivs.prove.arrays.normal.terms import INDICATORS, UNIT, Poly, add_to, divided, scaled
 from derivs.prove.arrays.products import split_product
 from derivs.prove.signals import Stuck
 
@@ -76,9 +76,30 @@ class Matrices(Powers):
                 raise Stuck("a matrix depends on the axes of another that holds it")
             axes = {self.number(i): self.axis(k, i.value[1]) for k, i in enumerate(node.indices)}
             # Tidied first, so that no atom is respelled with a formal for its subscript.
-            body = self.tidied(self.of(node.args[0]))
+            body = self.of(node.args[0])
+            if contains(node, "earlier"):
+                body = self._at_its_place(body, node.indices[0])
+            body = self.tidied(body)
             self._arrays[node] = self.tidied(self.renamed(body, axes))
         return self._arrays[node]
+
+    def _at_its_place(self, poly: Poly, i: Node) -> Poly:
+        """With delta(i, 1)*x[1] for delta(i, 1)*x[i]: a recurrence may start with either."""
+        total: Poly = {}
+        for term, c in poly.items():
+            own = {term: UNIT}
+            for pair in (pair for pair in term if self._is(pair[0], "equal")):
+                delta = self.term_node((pair,))
+                if (
+                    delta.free == {i}
+                    and (form := gap(delta))
+                    and (place := form.solved(i)) is not None
+                ):
+                    rest = array(self.node(divided(own, dict([pair]))), [i])
+                    own = self.multiply({(pair,): UNIT}, self.of(entry(rest, [place])))
+                    break
+            add_to(total, own, c)
+        return total
 
     def subscripted(self, node: Node, orders: Sequence[tuple[int, ...]]) -> Poly:
         args = tuple(map(self.of_array, node.args))

@@ -1,5 +1,4 @@
 """Polynomials whose variables are sums of products of atoms, such as Σ_i X[i, j]·exp(u[i]).
-from collections.abc import Hashable
 
 A term is a product of components. A component is one atom, or a connected product summed over its
 own indices. Components are numbered as they are met, so equal terms are equal tuples.

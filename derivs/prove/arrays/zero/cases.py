@@ -24,7 +24,7 @@ from derivs.prove.arrays.branches import made_total, own_condition
 from derivs.prove.arrays.facts import Facts
 from derivs.prove.arrays.normal.terms import Poly
 from derivs.prove.arrays.scalars import is_named
-from derivs.prove.arrays.zero.reduction import FAR, FARTHEST, NEAR, SHORT, Reduction
+from derivs.prove.arrays.zero.reduction import ADJOINT, FAR, FARTHEST, NEAR, SHORT, Reduction
 from derivs.prove.arrays.zero.scaling import holds_by_scaling
 from derivs.prove.arrays.zero.unfolding import aligned
 
@@ -67,6 +67,7 @@ class ZeroTest(Reduction):
         return effort is Effort.THOROUGH and (
             any(self.reduces(p, NEAR) for p in self.multiples(poly))
             or self._by_induction(pair)
+            or (len(self.span.identities.recurrences) > 1 and self.reduces(poly, ADJOINT))
             or holds_by_scaling(self, pair)
             or self.reduces(poly, FAR)
             or any(self.reduces(p, FAR) for p in self.multiples(poly))

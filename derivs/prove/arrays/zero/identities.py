@@ -1,16 +1,17 @@
 """The identities that hold among atoms: of inverses, powers, steps, recurrences and assumptions."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from derivs.formula.arrays.axes import array, entry, fresh, shape
 from derivs.formula.arrays.subscripts import affine, inside, tidied
-from derivs.formula.graph import ONE, ZERO, Node, all_of, build, names, where
+from derivs.formula.graph import ONE, ZERO, Node, all_of, build, names, postorder, where
 from derivs.model.calculus.array_rules import unfolded
-from derivs.prove.arrays.branches import made_total
+from derivs.prove.arrays.branches import made_total, own_condition
 from derivs.prove.arrays.normal.form import NormalForm
 from derivs.prove.arrays.normal.labelling import Factor
-from derivs.prove.arrays.normal.terms import UNIT, Atom, Poly, Term, added
+from derivs.prove.arrays.normal.terms import INDICATORS, UNIT, Atom, Poly, Term, added
 from derivs.prove.arrays.scalars import is_named
 from derivs.prove.signals import Stuck
 
@@ -38,6 +39,7 @@ class Identities:
         self._shifts: dict[Term, list[Poly]] = {}
         self._units: dict[int, bool] = {}
         self._inverses: list[Atom] = []
+        self.recurrences: set[int] = set()
         equations = [a.args[0] - a.args[1] for a in normal.facts.assumptions if a.op == "eq"]
         self._assumed = [self._identity(zero) for zero in (*equations, *known) if names(zero)]
 
@@ -48,6 +50,8 @@ class Identities:
                 if atom.kind == "inverse" and atom not in self._inverses:
                     self._inverses.append(atom)
                     self.meet(atom.args[0])
+                elif atom.kind == "recurrence":
+                    self.recurrences.add(number)
 
     def of(self, atoms: Iterable[int]) -> list[Identity]:
         return [identity for atom in sorted(atoms) for identity in self._of(atom)] + self._assumed
@@ -143,29 +147,72 @@ class Identities:
         return Identity(poly, patterns, fixed, ends)
 
     def shifts(self, term: Term) -> list[Poly]:
-        """Σ f(t) - Σ f(t ± 1) is a difference of two ends, for each index that has a lag."""
+        """The changes of a summed index that its subscripts and powers suggest."""
         if term not in self._shifts:
             normal = self.normal
             factors = normal.factors(term)
-            lagged = {i for atom, subs, _ in factors if self._lag(atom) for i in subs if i < 0}
-            self._shifts[term] = [self._shift(factors, i, side) for i in lagged for side in (1, -1)]
+            self._shifts[term] = found = []
+            summed = (atom for atom, subs, _ in factors if min(subs, default=0) < 0)
+            if any(normal.atoms[atom].kind == "equal" for atom in summed):
+                # A relation may have put a delta under a sum, which a new reading carries out.
+                read = normal.tidied(normal.of(normal.term_node(term)))
+                found.append(added(read, {term: UNIT}, -1))
+            for i in sorted(normal.sizes(factors)):
+                own = [atom for atom, subs, _ in factors if i in subs]
+                if any(self._lag(atom) or self._counts(atom) for atom in own):
+                    found += self._changes(factors, i)
         return self._shifts[term]
 
-    def _shift(self, factors: list[Factor], i: int, side: int) -> Poly:
+    def _counts(self, number: int) -> bool:
+        """Whether an index is a number in it, as in r^t and x[n - t], and not just tested."""
+        atom = self.normal.atoms[number]
+        inner = (f for arg in atom.args for term in arg for f in self.normal.factors(term))
+        is_entered = atom.kind not in (*INDICATORS, "recurrence")
+        return atom.kind == "index" or (is_entered and any(self._counts(f[0]) for f in inner))
+
+    def _changes(self, factors: list[Factor], i: int) -> Iterator[Poly]:
         normal = self.normal
         sizes = normal.sizes(factors)
-        t = normal.formal("shifted", size := sizes.pop(i))
-        opened = [(a, tuple(t if k == i else k for k in subs), e) for a, subs, e in factors]
-        whole = array(normal.node(normal.assembled(opened, sizes)), [normal.indices[t]])
-        k = fresh(size)
-        first, past = (ONE, size + 1) if side > 0 else (size, ZERO)
-        moved = build("sum", entry(whole, [tidied(k + side)]) - entry(whole, [k]), indices=(k,))
-        try:
-            return normal.tidied(
-                normal.of(moved + entry(whole, [first]) - entry(whole, [tidied(past)]))
-            )
-        except Stuck:
-            return {}
+        own = normal.formal("shifted", sizes.pop(i))
+        opened = [(a, tuple(own if k == i else k for k in subs), e) for a, subs, e in factors]
+        t, body = normal.indices[own], normal.node(normal.assembled(opened, sizes))
+        # Past an end an entry is ours to choose, but 1/t has no value there.
+        if any(t in postorder(own_condition(node)) for node in postorder(body)):
+            return
+        zeros = [_shifted(body, t, 1), _shifted(body, t, -1)]
+        zeros += [_reflected(body, t, centre) for centre in _centres(body, t)]
+        if all(
+            normal.atoms[a].kind in ("index", *INDICATORS) for a, subs, _ in factors if i in subs
+        ):
+            # A sum of powers of t comes of the differences of the next power.
+            zeros.append(_shifted(body * t, t, -1))
+        for zero in zeros:
+            with suppress(Stuck):
+                yield normal.tidied(normal.of(zero))
+
+
+def _shifted(body: Node, t: Node, side: int) -> Node:
+    """Σ f(t ± 1) - Σ f(t) is a difference of two ends."""
+    size, whole = t.value[1], array(body, [t])
+    k = fresh(size)
+    first, past = (ONE, size + 1) if side > 0 else (size, ZERO)
+    moved = build("sum", entry(whole, [tidied(k + side)]) - entry(whole, [k]), indices=(k,))
+    return moved + entry(whole, [first]) - entry(whole, [tidied(past)])
+
+
+def _reflected(body: Node, t: Node, centre: Node) -> Node:
+    """Σ f(t) = Σ f(c - t), over the t for which c - t is in range too."""
+    size, whole = t.value[1], array(body, [t])
+    k = fresh(size)
+    both = entry(whole, [k]) - entry(whole, [tidied(centre - k)])
+    return build("sum", where(inside(tidied(centre - k), size), both, 0), indices=(k,))
+
+
+def _centres(body: Node, t: Node) -> list[Node]:
+    """The c of each subscript c - t."""
+    subscripts = (s for node in postorder(body) if node.op in _SUBSCRIPTED for s in node.indices)
+    forms = (affine(s + t) for s in subscripts if t in s.free and s.free <= body.free)
+    return [*dict.fromkeys(form.node for form in forms if form and t not in form.indices)]
 
 
 _SUBSCRIPTED = ("symbol", "call", "inverse", "recurrence")

@@ -25,6 +25,7 @@ from derivs.prove.signals import Stuck
 
 SHORT, NEAR = Reach(60), Reach(300)
 FAR, FARTHEST = Reach(1500, 1, divides=True), Reach(2500, 4, divides=True, inserts=True)
+ADJOINT = Reach(400, 8, pairs=True)
 _MOST_PAIRS = 12
 
 

@@ -1,5 +1,4 @@
 """Reduces a polynomial by multiples of identities, such as M·inv(M) − I and p·(1/p) − 1.
-from collections import deque
 
 Wherever a term of an identity occurs in a term of the polynomial, the identity times the rest of
 that term is 0. Exact elimination on those relations does the rest, so a poor match costs only time.
@@ -30,6 +29,8 @@ class Reach:
     divides: bool = False
     # Whether M·inv(M) may be put where no part of it stands.
     inserts: bool = False
+    # Whether a recurrence may be put in for what drives it, beside the terms of its adjoint.
+    pairs: bool = False
 
 
 class Span:
@@ -92,7 +93,10 @@ class Span:
         normal = self.normal
         factors = normal.factors(term)
         sizes = normal.sizes(factors)
-        identities = self.identities.of({atom for atom, _, _ in factors})
+        atoms = {atom for atom, _, _ in factors}
+        if reach.pairs and is_given:
+            atoms |= self.identities.recurrences
+        identities = self.identities.of(atoms)
         for identity in identities:
             for pattern in identity.patterns:
                 for images, rest in self._matches(identity, pattern, factors, reach.divides):

@@ -1,5 +1,4 @@
 """Shows that a polynomial is 0 by showing that what it sums is, with the scalar algebra.
-from operator import or_
 
 That brings in the identities of functions, and every split into cases. Terms are grouped by their
 frame: the factors that no function holds. The frame names the summed indices in each group.
