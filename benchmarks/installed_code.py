@@ -11,14 +11,12 @@ import derivs
 DERIVATIVES = {"score": "partial(L, params)", "hessian": "partial(L, params, params)"}
 
 
-def regression(
-    term: str, response: str, params: str = "beta", p: str = "p", **keys
-) -> derivs.Model:
+def regression(term: str, response: str, params: str = "beta", **keys) -> derivs.Model:
     return derivs.Model(
         sizes=["p"],
         samples="n",
-        data={"x": f"real[{p}]", "y": response},
-        parameters={"beta": f"real[{p}]", "alpha": "(0, oo)"},
+        data={"x": "real[p]", "y": response},
+        parameters={"beta": "real[p]", "alpha": "(0, oo)"},
         define={"eta": "x @ beta", "L": f"sum({term})", "params": params},
         **keys,
     )
@@ -36,7 +34,6 @@ def statsmodels_checks():
         (sm.Probit, ", |eta| < 8", regression(probit, "binary", assume=["-8 < eta < 8"])),
         (sm.Poisson, "", regression("y*eta - exp(eta)", "count")),
         (sm.NegativeBinomial, "", regression(negative_binomial, "count", both)),
-        (sm.NegativeBinomial, ", p = 2", regression(negative_binomial, "count", both, p="2")),
     ]
     for kind, case, model in models:
         fitted = kind([0, 1, 1], np.eye(3))

@@ -21,10 +21,12 @@ from derivs.formula.graph import (
     free_in,
     index,
     is_integer,
+    names,
     number,
     rewrite,
     substitute,
     terms,
+    where,
 )
 from derivs.formula.operations import BINDERS, COMPARISONS
 
@@ -185,6 +187,20 @@ def settled(root: Node, facts: Sequence[Affine] = ()) -> Node:
         return node
 
     return rewrite(root, settle)
+
+
+def without_dead_branches(root: Node, guard: tuple[Node, ...] = ()) -> Node:
+    """A tree of branches, without those that the tests on subscripts above them rule out."""
+    if root.op != "where":
+        return root
+    test, a, b = root.args
+    if test.op == "and":
+        return without_dead_branches(where(test.args[0], where(test.args[1], a, b), b), guard)
+    own = TRUE if test in guard else FALSE if ~test in guard else settled(test, inequalities(guard))
+    if own is TRUE or own is FALSE:
+        return without_dead_branches(a if own is TRUE else b, guard)
+    a, b = without_dead_branches(a, (*guard, test)), without_dead_branches(b, (*guard, ~test))
+    return a if a is b and not names(test) else where(test, a, b)
 
 
 def guarded_nodes(

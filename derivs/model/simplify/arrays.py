@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from derivs.errors import LimitError
 from derivs.formula.arrays.axes import array, entry, fresh, opened
+from derivs.formula.arrays.networks import free_indices
 from derivs.formula.arrays.subscripts import affine, settled, tidied
 from derivs.formula.domain import Domain
 from derivs.formula.floats import exact
@@ -20,6 +21,7 @@ from derivs.formula.graph import (
     ZERO,
     Node,
     build,
+    index,
     is_per_sample,
     names,
     number,
@@ -33,7 +35,7 @@ from derivs.formula.graph import (
 )
 from derivs.formula.operations import CONDITIONS
 from derivs.formula.write.chains import NoMatrixForm
-from derivs.formula.write.indices import with_dummies
+from derivs.formula.write.indices import letters, with_dummies
 from derivs.formula.write.matrices import Notation, Vocabulary, without_sample
 from derivs.formula.write.text import to_text
 from derivs.model.simplify.relations import Shortener
@@ -57,6 +59,12 @@ def in_matrix_notation(
     """An expanded formula or condition as written. Free indices keep their names."""
     root = exact(plain(root))
     if root.op in CONDITIONS:
+        # Its sides are written one by one, and must not give two indices one letter.
+        unnamed = [i for i in free_indices(root) if not str(i.value[0]).isidentifier()]
+        if len(unnamed) > 1:
+            taken = {*domain.intervals, *(vocabulary or Vocabulary()).taken}
+            unused = letters(taken | {i.value[0] for i in root.free})
+            root = substitute(root, {i: index(next(unused), i.value[1]) for i in unnamed})
         return with_args(
             root, [in_matrix_notation(a, domain, known, vocabulary) for a in root.args]
         )

@@ -51,6 +51,8 @@ def check_function(
         code = Code(model, function, part)
         on_arrays = ArrayCheck(session, code, one)
         verdict = on_arrays.verdict() if on_arrays.is_needed else _on_numbers(session, code, one)
+        if verdict:
+            verdict = replace(verdict, conditions=(*verdict.conditions, *on_arrays.on_integers()))
         verdicts.append(_of_output(verdict, part))
         if verdict.status is Status.REFUTED:
             break

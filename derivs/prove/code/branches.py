@@ -17,6 +17,8 @@ from derivs.prove.code.calling import Floats
 from derivs.prove.code.rounding import FloatProgram
 from derivs.prove.decision import Decision, decide
 
+# Far enough for `exp` to overflow, and near enough for libraries to keep their accuracy.
+TAILS = (0, 0.0013, 31.7, 811.3)
 _KINKED = ("max", "min", "abs", "sign")
 _MOST_LINES, _MOST_CELLS, _MOST_CROSSINGS = 48, 100, 24
 # Each round cuts the step across a seam into this many, until the floats run out.

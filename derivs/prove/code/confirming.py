@@ -22,7 +22,7 @@ from derivs.formula.points import sample_points
 from derivs.formula.read.text import read_text
 from derivs.formula.scope import Scope
 from derivs.prove import worker
-from derivs.prove.code.branches import around_seams, branches, spread_over
+from derivs.prove.code.branches import TAILS, around_seams, branches, spread_over
 from derivs.prove.code.calling import Caller, Code, Exact, Floats, Output, exactly
 from derivs.prove.code.rounding import FloatProgram, blurred, rounded, slack, with_doubts
 from derivs.prove.code.search import described
@@ -30,8 +30,6 @@ from derivs.prove.verdict import Status, Verdict, printed
 
 _SETTLE = "derivs.prove.code.branches:settle"
 _FEW_SAMPLES, _MOST_SAMPLES = 3, 300
-# Far enough for `exp` to overflow, and near enough for libraries to keep their accuracy.
-_TAILS = (0, 0.0013, 31.7, 811.3)
 _FAR_POINTS = 60
 # What a library's function may be off by, beyond the rounding of its formula.
 _LIBRARY_ERROR, _NEGLIGIBLE = 1e-9, 1e-100
@@ -189,7 +187,7 @@ class _Comparison:
             {**start, name: x}
             for start in starts[: (caller.samples or 1) == 1]
             for name in caller.used(self.graph)
-            for x in spread_over(caller.domain.intervals[name], _TAILS)
+            for x in spread_over(caller.domain.intervals[name], TAILS)
         ]
         points = [*starts, *around_seams(roots, caller.domain, starts), *tails]
         inside = caller.domain.condition

@@ -109,7 +109,23 @@ def shifted_softmax(eta):
     return e / e.sum()
 
 
+def through_a_transpose(X, a):
+    scaled = X.copy().T
+    scaled *= a
+    return scaled
+
+
+def with_checks(y):
+    if not np.all(np.isfinite(y)) or np.any(np.exp(y) <= 0):
+        raise ValueError
+    return np.multiply.outer(y, y)
+
+
 RIGHT = [
+    (LOGISTIC, "array(sum(y[s], s, t, n), t)", lambda y: np.cumsum(y[::-1])[::-1]),
+    (LOGISTIC, "a*X.T", through_a_transpose),
+    (LOGISTIC, "outer(y, y)", with_checks),
+    (GAUSSIAN, "A @ K @ y", lambda A, K, y: np.linalg.multi_dot([A, K, y])),
     (LOGISTIC, SCORE, score),
     (LOGISTIC, [SCORE, HESSIAN], pair),
     (LOGISTIC, SCORE, lambda X, y, eta: ((y - special.expit(eta))[:, None] * X).sum(axis=0)),
@@ -153,7 +169,27 @@ def only_three_columns(X, y, beta):
     return np.array([score(X, y, beta)[j] if j < 3 else 0 for j in range(len(beta))])
 
 
+def changed_under_another_name(y):
+    part = other = y[y > 30]
+    part -= 30
+    y[y > 30] = other
+    return y
+
+
+def changed_under_its_diagonal(A):
+    diagonal = A.diagonal()
+    A[A > 100] = 100
+    return diagonal
+
+
+def clipped_unless_traced(y):
+    return np.clip(y, -50, 50) if type(y) is np.ndarray else y
+
+
 WRONG = [
+    (LOGISTIC, "y", changed_under_another_name),
+    (GAUSSIAN, "diag(A)", changed_under_its_diagonal),
+    (LOGISTIC, "y", clipped_unless_traced),
     (LOGISTIC, SCORE, lambda X, y, beta: X.T @ (y - X @ beta)),
     (LOGISTIC, [SCORE, HESSIAN], lambda X, y, beta: (score(X, y, beta), -hessian(X, beta))),
     (LOGISTIC, SCORE, lambda X, y, beta: score(X, y, beta) / len(y)),
@@ -191,9 +227,7 @@ def needs_two_rows(X, y, beta):
     return score(X, y, beta) + 0 * y[1]
 
 
-@pytest.mark.parametrize(
-    "function", [looping, other_for_many, other_for_real_arrays, needs_two_rows]
-)
+@pytest.mark.parametrize("function", [other_for_many, other_for_real_arrays, needs_two_rows])
 def test_code_that_its_trace_does_not_cover_is_not_proved(function):
     verdict = check_function(LOGISTIC, SCORE, function)
     assert verdict.status == ("refuted" if function is other_for_real_arrays else "undecided")
@@ -213,6 +247,40 @@ def test_a_loop_over_a_fixed_size_is_proved():
     model = Model(sizes=["n"], parameters=parameters, define=define)
     assert check_function(model, SCORE, looping)
     assert check_function(model, "X.T @ X", by_entries)
+
+
+def test_code_is_called_with_all_sizes_but_one_at_1():
+    model = Model(sizes=["n", "p", "k"], parameters={"T": "real[n, p, k]"})
+    verdict = check_function(model, "T", lambda T: 2 * T if T.squeeze().ndim == 1 else T)
+    assert verdict.status == "refuted"
+
+
+def test_code_that_truncates_integers_is_proved_for_floats_only():
+    def residuals(x, y, beta):
+        found = np.zeros_like(y)
+        found[:] = y - np.exp(x @ beta)
+        return found @ x
+
+    score = "partial(sum(ell), beta)"
+    [condition] = check_function(ROWS, score, residuals).conditions
+    assert condition.startswith("y is passed as floats")
+    assert not check_function(ROWS, score, lambda x, y, beta: (y - np.exp(x @ beta)) @ x).conditions
+
+
+def test_rounding_to_single_precision_on_the_way_is_no_mistake():
+    verdict = check_function(LOGISTIC, "y", lambda y: np.double(y.astype(np.float32) + 100) - 100)
+    assert verdict.status == "undecided"
+
+
+def test_a_condition_names_its_indices_apart():
+    def reciprocals(y):
+        found = 1 / (y[:, None] - y)
+        np.fill_diagonal(found, 0)
+        return found
+
+    formula = "array(Piecewise((0, i == j), (1/(y[i] - y[j]), True)), i, j)"
+    [condition] = check_function(LOGISTIC, formula, reciprocals).conditions
+    assert "Eq(i, j)" in condition
 
 
 def test_a_factor_needs_a_symmetric_matrix():

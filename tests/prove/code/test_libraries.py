@@ -33,7 +33,7 @@ def programs(xp, grad):
         (LOGISTIC, "partial(Q, theta)", grad(squares)),
         (GAUSSIAN, "L", gaussian),
         (NORMAL, "partial(ell, [mu, v])", scores),
-        (NORMAL, "partial(L, mu)", lambda x, mu, v: xp.sum(x - mu) / v),
+        (NORMAL, "mean(partial(ell, mu))", lambda x, mu, v: xp.sum(x - mu) / v / len(x)),
     ]
 
 
@@ -48,7 +48,9 @@ def test_wrong_code_is_refuted(library):
     assert verdict.status == "refuted"
 
 
-@pytest.mark.parametrize("is_special", [lambda n: n == 1000, lambda n: n > 1000])
+@pytest.mark.parametrize(
+    "is_special", [lambda n: n == 1000, lambda n: n > 1000, lambda n: n in {99}]
+)
 def test_a_branch_on_a_size_is_never_lost(library, is_special):
     xp, _ = library
     verdict = check_function(
@@ -61,3 +63,22 @@ def test_a_loop_over_a_size_is_not_proved(library):
     xp, _ = library
     verdict = check_function(LOGISTIC, "exp(y)", lambda y: xp.stack([xp.exp(one) for one in y]))
     assert verdict.status == "undecided"
+
+
+def test_short_integers_are_not_taken_for_whole_numbers(library):
+    xp, _ = library
+    verdict = check_function(
+        LOGISTIC, "array((i - 1)*y[i], i)", lambda y: xp.arange(len(y), dtype=xp.int8) * y
+    )
+    assert verdict.status == "undecided"
+
+
+def test_a_jitted_function_is_not_taken_for_its_namesake():
+    jax = pytest.importorskip("jax")
+
+    @jax.jit
+    def logaddexp(a, b):
+        return jax.numpy.where(a > 25, b, jax.numpy.log(jax.numpy.exp(a) + jax.numpy.exp(b)))
+
+    verdict = check_function(LOGISTIC, "log(exp(y) + exp(a))", lambda y, a: logaddexp(y, a))
+    assert verdict.status == "refuted"

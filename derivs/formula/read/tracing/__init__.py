@@ -103,11 +103,13 @@ def _outputs(run: Run, compute: Callable[[], Any]) -> Any:
             result = _graphs(compute())
     except (ValueError, AssertionError, ArithmeticError, RuntimeError):
         # On a branch, this is the function refusing its arguments.
-        if not run.taken:
+        if run.open_loops or not run.taken:
             raise
         result = UNDEFINED
     finally:
         current_run.reset(token)
+    if run.open_loops:
+        refuse(run.refusal or "it leaves a loop over a size before its end")
     if run.refusal:
         refuse(run.refusal)
     return result

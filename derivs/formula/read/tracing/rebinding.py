@@ -108,8 +108,7 @@ def _holds_tracer(thing: Any) -> bool:
     return isinstance(thing, Tracer)
 
 
-def rebound(function: Any, for_arrays: Rules | None = None) -> Callable[..., Any]:
-    """With rules `for_arrays`, the copy also reaches into other packages and their objects."""
+def rebound(function: Any, rebinder: "_Rebinder | None" = None) -> Callable[..., Any]:
     while isinstance(function, np.vectorize) or hasattr(function, "py_func"):
         function = getattr(function, "py_func", None) or function.pyfunc
     if hasattr(function, "cache_info"):
@@ -117,8 +116,7 @@ def rebound(function: Any, for_arrays: Rules | None = None) -> Callable[..., Any
     if isinstance(inspect.getattr_static(function, "__call__", None), FunctionType):
         function = function.__call__
     inner = inspect.unwrap(getattr(function, "func", function))
-    rebinder = _DeepRebinder(for_arrays) if for_arrays else _Rebinder(_package(inner), rule_for)
-    result: Callable[..., Any] = rebinder.rebind(function)
+    result: Callable[..., Any] = (rebinder or _Rebinder(_package(inner), rule_for)).rebind(function)
     return result
 
 
@@ -168,10 +166,13 @@ class _Rebinder:
             _package(thing) == self.package or not thing.__code__.co_filename.startswith(_LIBRARIES)
         )
 
+    def code_of(self, function: FunctionType) -> CodeType:
+        return function.__code__
+
     def _copy(self, function: FunctionType) -> FunctionType:
         names = {**function.__globals__, "__builtins__": self.builtins}
         cells = tuple(CellType() for _ in function.__closure__ or ())
-        copy = FunctionType(function.__code__, names, closure=cells)
+        copy = FunctionType(self.code_of(function), names, closure=cells)
         self.copies[function] = copy
         copy.__defaults__ = tuple(map(self.rebind, function.__defaults__ or ()))
         copy.__kwdefaults__ = function.__kwdefaults__
@@ -183,8 +184,11 @@ class _Rebinder:
         return copy
 
 
-class _DeepRebinder(_Rebinder):
-    """A library's model keeps its data in an object, and calls `np.asarray` in its methods."""
+class DeepRebinder(_Rebinder):
+    """It also reaches into other packages and their objects.
+
+    A library's model keeps its data in an object, and calls `np.asarray` in its methods.
+    """
 
     blank = staticmethod(_blank_array)
 
@@ -200,6 +204,18 @@ class _DeepRebinder(_Rebinder):
 
     def _is_users(self, thing: Any) -> bool:
         return isinstance(thing, FunctionType) and _package(thing) not in _FOUNDATIONS
+
+
+class LengthRebinder(_Rebinder):
+    """For other libraries' tracers, whose symbolic lengths `len` would turn into plain numbers."""
+
+    def __init__(self) -> None:
+        super().__init__("", lambda _: None)
+
+    def rebind(self, thing: Any) -> Any:
+        if thing is len:
+            return lambda x: x.shape[0] if getattr(x, "ndim", 0) else len(x)
+        return super().rebind(thing) if self._is_users(thing) else thing
 
 
 def _used_names(code: CodeType) -> Iterator[str]:

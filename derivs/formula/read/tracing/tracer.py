@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from derivs.formula.arrays.subscripts import Affine, inequalities
 from derivs.formula.functions import unequal
 from derivs.formula.graph import FALSE, ONE, TRUE, Node, build, number, where
 from derivs.formula.operations import CONDITIONS
@@ -35,6 +36,15 @@ class Run:
     on_entries: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda rule: rule
     # The matrices that the code takes for symmetric and positive definite.
     definite: dict[Node, None] = field(default_factory=dict)
+    # The arrays that this step of a loop wrote into, by identity, each with its earlier formula.
+    writes: dict[int, tuple[Any, Node]] = field(default_factory=dict)
+    open_loops: int = 0
+    comprehensions: list[Any] = field(default_factory=list)
+
+    @property
+    def facts(self) -> list[Affine]:
+        """What the branches so far say of sizes and positions."""
+        return inequalities(test if outcome else ~test for test, outcome in self.taken.items())
 
 
 current_run: ContextVar[Run] = ContextVar("current_run")

@@ -1,15 +1,17 @@
 """Checks code on arrays against a formula, for every size.
 
 A proof is about the trace. It stands only if real calls agree with the trace at several unequal
-sizes, and on both sides of each test on a size. A refutation is always a real call.
+sizes, on both sides of each test, and far out. A refutation is always a real call.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, count
 from typing import Any
+
+import numpy as np
 
 from derivs.errors import InputError
 from derivs.formula.arrays import matrices
@@ -34,7 +36,8 @@ from derivs.prove.code.arrays.calls import (
     size_tests,
     trials,
 )
-from derivs.prove.code.arrays.libraries import NUMPY, Library, library_of, loaded_libraries
+from derivs.prove.code.arrays.far import contradiction
+from derivs.prove.code.arrays.libraries import NUMPY, TORCH, Library, library_of, loaded_libraries
 from derivs.prove.code.calling import Code, Floats, NoSuchOutput
 from derivs.prove.code.infinities import without_infinities
 from derivs.prove.verdict import Status, Verdict, printed
@@ -95,8 +98,24 @@ class ArrayCheck:
             return self._confirmed(self._fitted(without_infinities(traced.graph)), traced)
         except TraceError as error:
             return self._searched(error.reason)
-        except Unfaithful:
-            return self._searched("its trace does not compute what it does")
+        except Unfaithful as seen:
+            return self._searched("its trace does not compute what it does", seen.args)
+
+    def on_integers(self) -> list[str]:
+        """Conditions for the whole-valued arguments with which integers give another result."""
+        whole = self.code.model.domain.whole_names
+        chosen = [x for x in self.arguments if x in whole]
+        if not chosen or self.library is TORCH or not (trial := self._probe):
+            return []
+        found = []
+        with suppress(Raised, NoSuchOutput):
+            right = trial.output(self.library, trial.points[0])
+            for name in chosen:
+                with suppress(Raised):
+                    if np.allclose(trial.output(self.library, trial.points[0], [name]), right):
+                        continue
+                found.append(f"{name} is passed as floats, since the code fails on integers")
+        return found
 
     def _fitted(self, graph: Node) -> Node:
         """The trace in the formula's shape. Axes of one entry do not count."""
@@ -124,7 +143,11 @@ class ArrayCheck:
             if found:
                 return self._refuted(verdict if verdict.status is Status.REFUTED else None, found)
             seen |= {(test, trial.unrolled.formula(test)) for test in tests}
-            choices += point is trial.points[0]
+            if point is trial.points[0]:
+                choices += 1
+                is_far_tried = verdict and (choices == 1 or {*trial.sizes.values()} == {2})
+                if is_far_tried and (far := contradiction(trial, self.library, graph)):
+                    raise Unfaithful((trial, far))
         if verdict.status is Status.REFUTED:
             return self._undecided("No real call differs from the formula beyond rounding error")
         if verdict and choices < (_FEWEST_CHOICES if self.sizes else 1):
@@ -161,10 +184,10 @@ class ArrayCheck:
             if trial.admits(point):
                 yield trial, point
 
-    def _searched(self, reason: str) -> Verdict:
+    def _searched(self, reason: str, hints: Iterable[tuple[Trial, Floats]] = ()) -> Verdict:
         compared, errors = 0, []
         start = f"The function cannot be traced, because {reason}; "
-        for trial, point in self._points():
+        for trial, point in chain(hints, self._points()):
             try:
                 if found := trial.difference(self.library, point, None):
                     return self._refuted(None, replace(found, detail=start + found.detail))

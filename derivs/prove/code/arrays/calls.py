@@ -1,13 +1,14 @@
 """Calls code on real arrays of small sizes, and holds it against its formula and its trace."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from flint import arb
 
 from derivs.formula.arrays.axes import shape
 from derivs.formula.balls import Missing, evaluate, holds
@@ -29,8 +30,8 @@ _POINTS, _PRECISION = 2, 256
 # A size that code tests for is tried up to here.
 _LARGEST_TOLD = 64
 # With no trace, an error counts if it is above this power of the rounding error, and stays put
-# when the arguments move by the next.
-_LEAST_ERROR, _NUDGE = 0.4, 0.7
+# when the arguments move by this share, at which even single precision rounds anew.
+_LEAST_ERROR, _NUDGE = 0.4, 1e-5
 _STEADY = 0.01
 # What a library's own functions may lose, as a power of the rounding error.
 _LIBRARY_ERROR = 0.7
@@ -46,7 +47,7 @@ class Difference:
 
 
 class Unfaithful(Exception):
-    """A real call does not give what the trace does."""
+    """A real call does not give what the trace does. It may hold the trial and the point."""
 
 
 class Raised(Exception):
@@ -57,6 +58,7 @@ def size_choices(sizes: Sequence[Node], *roots: Node) -> list[Sizes]:
     """Equal sizes, unequal ones in each order, 1 for each, and those that the formulas test for."""
     count = len(sizes)
     lists = [[k] * count for k in (1, 2)]
+    lists += [[1 + (k == own) for k in range(count)] for own in range(count)]
     lists += [[2 + (k + turn) % max(count, 2) for k in range(count)] for turn in range(count + 1)]
     told = {
         int(side.value) + beyond
@@ -115,8 +117,11 @@ class Trial:
         found = {name: array(*argument) for name, argument in self.arguments.items()}
         return {name: x.astype(int) if roles[name] == "size" else x for name, x in found.items()}
 
-    def output(self, library: Library, point: Floats) -> np.ndarray[Any, Any]:
+    def output(
+        self, library: Library, point: Floats, integers: Collection[str] = ()
+    ) -> np.ndarray[Any, Any]:
         code, values = self.code, self.values(point)
+        values |= {name: values[name].astype(int) for name in integers}
         try:
             returned = library.called(code, values)
         except NoSuchOutput:
@@ -143,7 +148,6 @@ class Trial:
         if not self.is_shaped_like(result):
             detail = f"it returns the shape {result.shape}, where the formula has {self.lengths}"
             return Difference(detail, self._described(point, 0, 0)[0])
-        limits = np.finfo(result.dtype) if result.dtype.kind == "f" else DOUBLE
         try:
             traced = (
                 [None] * result.size if graph is None else self.unrolled.entries(graph).values()
@@ -151,10 +155,10 @@ class Trial:
         except NoSuchEntry:
             raise Unfaithful from None
         for k, (place, node) in enumerate(zip(self.truth, traced, strict=True)):
-            output = Output(float(result.flat[k]), limits)
+            output = entry_of(result, k)
             truth = _nearest(self.truth[place], point)
             if node is None:
-                differs = self._is_steadily_wrong(library, point, k, output, truth)
+                differs = self._is_steadily_wrong(library, point, k, output, self.truth[place])
             else:
                 differs = self._is_wrong_as_traced(node, point, output, self.truth[place])
             if differs:
@@ -174,8 +178,7 @@ class Trial:
             return True
         if isinstance(traced, Missing) or not math.isfinite(output.value):
             raise Unfaithful
-        lost = float(output.limits.eps) ** _LIBRARY_ERROR
-        margin = slack(traced, output) + lost * (abs(traced) + lost)
+        margin = tolerance(traced, output)
         if abs(traced - output.value) > margin:
             raise Unfaithful
         expected = rounded(truth, balls, output)
@@ -184,20 +187,22 @@ class Trial:
         return bool(abs(expected - traced) > 2 * margin + slack(expected, output))
 
     def _is_steadily_wrong(
-        self, library: Library, point: Floats, k: int, output: Output, truth: float
+        self, library: Library, point: Floats, k: int, output: Output, truth: Node
     ) -> bool:
         """Rounding error jumps about when the arguments move a little; a mistake does not."""
-        eps, error = float(output.limits.eps), output.value - truth
+        eps, exact = float(output.limits.eps), _nearest(truth, point)
+        error = output.value - exact
         if not math.isfinite(error):
             return math.isnan(error)
-        if abs(error) <= eps**_LEAST_ERROR * (1 + abs(truth)):
+        if abs(error) <= eps**_LEAST_ERROR * (1 + abs(exact)):
             return False
         for turn in (1, 2, 3):
             moved = {
-                name: x if name in self.domain.whole_names else x * (1 + eps**_NUDGE * math.sin(i))
+                name: x if name in self.domain.whole_names else x * (1 + _NUDGE * math.sin(i))
                 for i, (name, x) in enumerate(point.items(), turn * len(point))
             }
-            if not abs(self.output(library, moved).flat[k] - output.value) < _STEADY * abs(error):
+            other = float(self.output(library, moved).flat[k]) - _nearest(truth, moved)
+            if not abs(other - error) < _STEADY * abs(error):
                 return False
         return True
 
@@ -218,6 +223,17 @@ class Trial:
     @property
     def _named_sizes(self) -> dict[str, str]:
         return {size_name(size, self.code.model.domain): str(k) for size, k in self.sizes.items()}
+
+
+def entry_of(result: np.ndarray[Any, Any], k: int) -> Output:
+    limits = np.finfo(result.dtype) if result.dtype.kind == "f" else DOUBLE
+    return Output(float(result.flat[k]), limits)
+
+
+def tolerance(traced: arb, output: Output) -> arb:
+    """How far a real call may be from its trace."""
+    lost = float(output.limits.eps) ** _LIBRARY_ERROR
+    return slack(traced, output) + lost * (abs(traced) + lost)
 
 
 def _nearest(node: Node, point: Floats) -> float:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,15 @@ from derivs.formula.graph import (
     where,
 )
 from derivs.formula.operations import CONDITIONS
-from derivs.formula.read.tracing.tracer import Tracer, dispatch, forward, lift, refuse, value
+from derivs.formula.read.tracing.tracer import (
+    Tracer,
+    current_run,
+    dispatch,
+    forward,
+    lift,
+    refuse,
+    value,
+)
 
 _LARGEST_LIST = 144
 # As an index, this picks the diagonal of a matrix.
@@ -39,12 +49,31 @@ class View:
     write: Callable[[Array], None] | None = None
 
 
+@dataclass(frozen=True)
+class Triangle:
+    """As an index, this picks what `triu_indices` or `tril_indices` would."""
+
+    is_upper: bool
+    size: Any
+    k: int = 0
+
+    def mask(self, sizes: Shape) -> Array:
+        def test(i: Node, j: Node) -> Node:
+            within = (i <= (end := whole_number(self.size))) & (j <= end)
+            return settled(within) & (i + self.k <= j if self.is_upper else j <= i + self.k)
+
+        return Array(tabulated(sizes, test))
+
+
 def _in_place(ufunc: np.ufunc) -> Any:
     def update(self: Array, other: Any) -> Array:
         result = dispatch(ufunc, self, other)
-        if not self.sizes or self.mask is not TRUE:
+        if not self.sizes:
             return result
-        self[...] = result
+        if self.mask is TRUE:
+            self[...] = result
+        else:
+            self.store(result.node)
         return self
 
     return update
@@ -54,9 +83,16 @@ class Array(Tracer):
     """With a `mask`, it stands for just the entries at which that array of conditions holds."""
 
     device = "cpu"
+    births = count()
 
     def __init__(self, content: Node | View, mask: Node = TRUE) -> None:
         self.held, self.mask, self.per_sample = content, mask, False
+        self.birth = next(self.births)
+
+    def store(self, node: Node) -> None:
+        """A loop around this write must know of it."""
+        current_run.get().writes.setdefault(id(self), (self, self.node))
+        self.held = node
 
     @property
     def node(self) -> Node:
@@ -86,6 +122,9 @@ class Array(Tracer):
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *args: Any, out: Any = None, **options: Any
     ) -> Any:
+        if method == "outer" and out is None:
+            first, second = map(as_array, args)
+            return ufunc(first[(..., *[None] * len(second.sizes))], second, **options)
         if out is None:
             return super().__array_ufunc__(ufunc, method, *args, **options)
         if not isinstance(out[0], Array):
@@ -117,6 +156,8 @@ class Array(Tracer):
     def __getitem__(self, key: Any) -> Array:
         if key is DIAGONAL:
             return Array(matrices.diag(node_of(self)))
+        if isinstance(key, Triangle):
+            key = key.mask(self.sizes)
         if _is_mask(key):
             return Array(node_of(self), self._mask(key))
         if listed := _listed(key):
@@ -127,6 +168,8 @@ class Array(Tracer):
         return Array(View(lambda: part.read(self.node), lambda new: self.__setitem__(key, new)))
 
     def __setitem__(self, key: Any, new: Any) -> None:
+        if isinstance(key, Triangle):
+            key = key.mask(self.sizes)
         if listed := _listed(key):
             values = Array(broadcast(numbers(new), self[key].sizes))
             for one, given in zip(listed, values, strict=True):
@@ -135,13 +178,7 @@ class Array(Tracer):
         old = node_of(self)
         if key is DIAGONAL:
             diagonal = broadcast(numbers(new), shape(old)[:1])
-            changed = tabulated(
-                shape(old),
-                lambda i, j: (
-                    entry(old, [i, j])
-                    + build("delta", i, j) * (entry(diagonal, [i]) - entry(old, [i, i]))
-                ),
-            )
+            changed = tabulated(shape(old), partial(_with_diagonal, old, diagonal))
         elif _is_mask(key):
             mask, given = self._mask(key), as_array(new)
             if given.sizes and given.mask is not mask:
@@ -152,9 +189,9 @@ class Array(Tracer):
         if is_truth(old):
             refuse("it writes into an array of truth values")
         if isinstance(self.held, Node):
-            self.held = _written_out(changed)
+            self.store(_written_out(changed))
         elif self.held.write is None:
-            refuse("it writes into a reshaped or transposed array")
+            refuse("it writes into a diagonal, or into an array whose entries repeat")
         else:
             self.held.write(Array(changed))
 
@@ -175,7 +212,7 @@ class _Part:
         if missing < 0:
             raise IndexError("too many indices")
         items = [x for item in items for x in ([slice(None)] * missing if item is ... else [item])]
-        self.whole, self.sizes = whole, []
+        self.whole, self.sizes, self.reversed = whole, list[Node](), set[int]()
         # For each axis of the whole: the entries before the part, and the part's axis along it.
         self.starts: list[tuple[Node, int | None]] = []
         for item in items:
@@ -186,7 +223,9 @@ class _Part:
             if not isinstance(item, slice):
                 self.starts.append((_position(item, size), None))
                 continue
-            if item.step not in (None, 1):
+            if item.start is None and item.stop is None and item.step == -1:
+                self.reversed.add(len(self.sizes))
+            elif item.step not in (None, 1):
                 refuse("it takes a slice with a step")
             start = _position(0 if item.start is None else item.start, size)
             stop = size if item.stop is None else _position(item.stop, size)
@@ -195,9 +234,14 @@ class _Part:
             self.starts.append((start, len(self.sizes)))
             self.sizes.append(matrices.as_size(stop - start))
 
+    def _turned(self, k: int, i: Node) -> Node:
+        return tidied(self.sizes[k] + 1 - i) if k in self.reversed else i
+
     def read(self, node: Node) -> Node:
         def one(*at: Node) -> Node:
-            steps = ((start, ONE if k is None else at[k]) for start, k in self.starts)
+            steps = (
+                (start, ONE if k is None else self._turned(k, at[k])) for start, k in self.starts
+            )
             return entry(node, [tidied(step + start) for start, step in steps])
 
         return tabulated(self.sizes, one)
@@ -211,7 +255,7 @@ class _Part:
                 if k is None:
                     tests.append(build("eq", i, tidied(start + 1)))
                 else:
-                    inner[k] = tidied(i - start)
+                    inner[k] = self._turned(k, tidied(i - start))
                     tests += [i > start, i <= tidied(start + self.sizes[k])]
             # What is left of the old entry is settled, so that nothing stays of a filled `empty`.
             result = entry(new, inner)
@@ -221,6 +265,14 @@ class _Part:
             return result
 
         return tabulated(self.whole, one)
+
+
+def _with_diagonal(old: Node, diagonal: Node, i: Node, j: Node) -> Node:
+    """What is added to a diagonal stays a term of its own, which shows a matrix to be definite."""
+    new, before = entry(diagonal, [i]), entry(old, [i, i])
+    if new.op == "add" and new.args[0] is before:
+        return entry(old, [i, j]) + build("delta", i, j) * new.args[1]
+    return where(build("eq", i, j), new, entry(old, [i, j]))
 
 
 def _written_out(node: Node) -> Node:
@@ -249,7 +301,7 @@ def _listed(key: Any) -> list[tuple[int, ...]]:
 def _position(item: Any, size: Node) -> Node:
     """How many entries come before it. A negative one counts from the end."""
     form = affine(whole_number(item))
-    if form is not None and form.is_nonnegative():
+    if form is not None and form.is_nonnegative(current_run.get().facts if form.indices else ()):
         return form.node
     if form is None or not (form * -1 - 1).is_nonnegative():
         refuse("it uses a position whose sign depends on the sizes")

@@ -17,6 +17,7 @@ from derivs.formula.graph import SAMPLES, UNDEFINED, Node, number, postorder, re
 from derivs.formula.memo import Memo
 from derivs.formula.read.tracing.arrays import Call, linear, shapes, sums
 from derivs.formula.read.tracing.arrays.array import Array, as_array
+from derivs.formula.read.tracing.rebinding import LengthRebinder, rebound
 from derivs.formula.read.tracing.tracer import dispatch, refuse
 
 # PyTorch takes axes of one length for one size, so each size is traced at a length of its own.
@@ -30,9 +31,11 @@ def with_torch(function: Callable[..., Any], given: Mapping[str, Array], call: C
     examples = {size: number(k) for size, k in zip(sizes, _EXAMPLES, strict=False)}
     lengths = {axis: int(replace_all(axis, examples).value) for axis in axes}
 
+    copy = rebound(function, LengthRebinder())
+
     def whole(*tensors: Any) -> Any:
         with _GeneralEinsum():
-            return _as_tensor(call(function, dict(zip(given, tensors, strict=True))))
+            return _as_tensor(call(copy, dict(zip(given, tensors, strict=True))))
 
     def traced(code: Callable[..., Any]) -> Any:
         shapes = ([lengths[size] for size in each.sizes] for each in given.values())
@@ -52,6 +55,8 @@ def with_torch(function: Callable[..., Any], given: Mapping[str, Array], call: C
             return inputs[step]
         if step.op == "get_attr":
             return as_array(getattr(module, step.target).detach().numpy())
+        if _loses_digits(step):
+            refuse("it computes with short integers, or stores real numbers as whole ones")
         known = dict(zip(step.all_input_nodes, used, strict=True))
         args, options = torch.fx.map_arg((step.args, step.kwargs), known.__getitem__)
         return args[0] if step.op == "output" else _applied(step.target, args, options)
@@ -96,6 +101,13 @@ def _require_every_size(module: Any, axes: Mapping[int, Node], sizes: list[Node]
         sympy.simplify(guard.expr.xreplace(meanings)) is not sympy.true for guard in notes.guards
     ):
         refuse("it branches or loops on a size")
+
+
+def _loses_digits(step: Any) -> bool:
+    own, *given = (getattr(x.meta.get("val"), "dtype", None) for x in (step, *step.all_input_nodes))
+    if own in (None, torch.bool) or own.is_floating_point:
+        return False
+    return own.itemsize < torch.int32.itemsize or any(x and x.is_floating_point for x in given)
 
 
 def _applied(target: Any, args: Any, options: Mapping[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """Runs code written with `jax.numpy` on stand-ins, through its jaxpr at symbolic sizes."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ from derivs.formula.read.tracing.arrays.array import (
     in_sizes,
     whole_number,
 )
+from derivs.formula.read.tracing.rebinding import LengthRebinder, rebound
 from derivs.formula.read.tracing.tracer import dispatch, refuse
 from derivs.formula.scope import Scope
 from derivs.formula.write.text import to_text
@@ -68,6 +70,9 @@ _NAMED: dict[tuple[str, int, int], Callable[..., Any]] = {
     ("_ndtr", 1, 1): special.ndtr,
     ("log_ndtr", 1, 1): special.log_ndtr,
 }
+# In bytes. Shorter ones overflow at sizes that occur.
+_SHORTEST_INTEGER = 4
+_JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 _LIBRARIES = ("jax", "jaxlib", "numpy", "opt_einsum", *sys.stdlib_module_names)
 
 # A value that is worked out only if it is needed, since a jaxpr has many steps that are not.
@@ -83,8 +88,10 @@ def with_jax(function: Callable[..., Any], given: Mapping[str, Array], call: Cal
         text = ", ".join(to_text(replace_all(size, spelled)) for size in each.sizes)
         return jax.ShapeDtypeStruct(jax.export.symbolic_shape(text, scope=scope), np.float64)
 
+    copy = rebound(function, LengthRebinder())
+
     def whole(*values: Any) -> Any:
-        return jax.numpy.asarray(call(function, dict(zip(given, values, strict=True))))
+        return jax.numpy.asarray(call(copy, dict(zip(given, values, strict=True))))
 
     with jax.enable_x64(True), _watching_sizes():
         closed = jax.make_jaxpr(whole)(*map(abstract, given.values()))
@@ -94,12 +101,12 @@ def with_jax(function: Callable[..., Any], given: Mapping[str, Array], call: Cal
 
 @contextmanager
 def _watching_sizes() -> Iterator[None]:
-    """To JAX, `n == 7` is simply false for a symbolic size, and the other branch is lost."""
+    """To JAX, `n == 7` and `n in {7}` are false for a symbolic size, so a branch is lost."""
     compared = []
 
     def watch(frame: FrameType, event: str, _: Any) -> None:
-        if event == "call" and frame.f_code.co_name == "__eq__" and frame.f_back:
-            first, *rest = (frame.f_locals[x] for x in frame.f_code.co_varnames[:2])
+        if event == "call" and frame.f_code.co_name in ("__eq__", "__hash__") and frame.f_back:
+            first, *rest = map(frame.f_locals.get, frame.f_code.co_varnames[:2])
             caller = frame.f_back
             while caller.f_back and caller.f_code.co_name == "__ne__":
                 caller = caller.f_back
@@ -142,7 +149,8 @@ class _Interpreter:
         if step.primitive.name in ("jit", "pjit", "custom_jvp_call", "custom_vjp_call"):
             inner = step.params.get("jaxpr") or step.params["call_jaxpr"]
             name = step.params.get("name") or inner.jaxpr.debug_info.func_name
-            if (name, len(inputs), count) not in _NAMED:
+            is_own = (inner.jaxpr.debug_info.func_filename or "").startswith(_JAX_FOLDER)
+            if not is_own or (name, len(inputs), count) not in _NAMED:
                 return self.run(inner, inputs)
             rule = partial(_NAMED[name, len(inputs), count])
         results = cache(lambda: rule(*(value() for value in inputs)))
@@ -156,7 +164,8 @@ class _Interpreter:
     def _primitive(self, step: Any, *args: Any) -> Any:
         name, options, result = step.primitive.name, step.params, step.outvars[0].aval
         sizes = tuple(map(self._size, result.shape))
-        if result.dtype.kind == "i" and name in ("div", "and", "or", "not"):
+        is_short = result.dtype.itemsize < _SHORTEST_INTEGER
+        if result.dtype.kind in "iu" and (is_short or name in ("div", "and", "or", "not")):
             refuse("it does the arithmetic of whole numbers")
         if name in _ENTRYWISE:
             return dispatch(_ENTRYWISE[name], *args)

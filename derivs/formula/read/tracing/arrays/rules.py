@@ -2,16 +2,24 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from derivs.formula.arrays.axes import entrywise
+from derivs.formula.arrays.subscripts import settled
 from derivs.formula.graph import UNDEFINED
 from derivs.formula.read.tracing import rules as on_numbers
 from derivs.formula.read.tracing.arrays import linear, shapes, sums
-from derivs.formula.read.tracing.arrays.array import DIAGONAL, Array, as_array, node_of, on_entries
+from derivs.formula.read.tracing.arrays.array import (
+    DIAGONAL,
+    Array,
+    Triangle,
+    as_array,
+    node_of,
+    on_entries,
+)
 from derivs.formula.read.tracing.arrays.linear import Factor, HalfSolved, Pivots
 from derivs.formula.read.tracing.rules import Rule
 from derivs.formula.read.tracing.tracer import Tracer, condition, refuse
@@ -80,7 +88,7 @@ def _broadcast_arrays(*arrays: Any) -> list[Array]:
 
 
 def _count_nonzero(a: Any, axis: Any = None) -> Any:
-    return sums.total(on_entries(lambda x: Tracer(condition(x)))(a), axis)
+    return sums.total(on_entries(lambda x: Tracer(settled(condition(x))))(a), axis)
 
 
 def _ravel(a: Any) -> Array:
@@ -96,7 +104,8 @@ def _rules() -> dict[str, Rule]:
 
     product = partial(_or_method, HalfSolved, "times")
     numpy: dict[str, Callable[..., Any]] = {
-        **dict.fromkeys(("asarray", "asanyarray", "ascontiguousarray", "real"), shapes.same),
+        **dict.fromkeys(("asarray", "asanyarray"), partial(shapes.copied, copy=None)),
+        **dict.fromkeys(("ascontiguousarray", "real"), shapes.same),
         **dict.fromkeys(("array", "copy"), shapes.copied),
         **{name: filled(shapes.full, x) for name, x in fills.items()},
         **{f"{name}_like": filled(shapes.full_like, x) for name, x in fills.items()},
@@ -116,8 +125,9 @@ def _rules() -> dict[str, Rule]:
         "broadcast_to": lambda a, shape: shapes.full(shape, a),
         "broadcast_arrays": _broadcast_arrays,
         "diag": _or_method(Factor, "diagonal", shapes.diag),
-        "diagonal": _or_method(Factor, "diagonal", lambda a: a[DIAGONAL]),
+        "diagonal": _or_method(Factor, "diagonal", shapes.diagonal),
         **dict.fromkeys(("diag_indices", "diag_indices_from"), lambda _: DIAGONAL),
+        **{f"tri{x}_indices": partial(Triangle, x == "u") for x in "ul"},
         **{"shape": shapes.lengths, "ndim": lambda a: len(shapes.sizes_of(a))},
         "size": lambda a: math.prod(shapes.lengths(a)),
         "isscalar": lambda a: isinstance(a, Tracer) and not shapes.sizes_of(a),
@@ -136,6 +146,7 @@ def _rules() -> dict[str, Rule]:
         "inner": lambda a, b: sums.tensordot(a, b, ([-1], [-1])),
         "vdot": lambda a, b: sums.tensordot(a, b, len(shapes.sizes_of(a))),
         "outer": lambda a, b: sums.einsum("i,j", _ravel(a), _ravel(b)),
+        "linalg.multi_dot": lambda arrays: reduce(sums.dot, arrays),
         "trace": lambda a: sums.einsum("ii", a),
     }
     algebra: dict[str, Rule] = {

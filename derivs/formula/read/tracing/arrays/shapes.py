@@ -79,7 +79,12 @@ def rearranged(a: Any, sizes: Shape, places: Sequence[int | None]) -> Array:
     def one(*at: Node) -> Node:
         return entry(node_of(found), [ONE if k is None else at[k] for k in places])
 
-    return Array(View(lambda: tabulated(sizes, one)))
+    def write(new: Array) -> None:
+        back = [places.index(k) if k in places else None for k in range(len(sizes))]
+        found[...] = rearranged(new, found.sizes, back)
+
+    is_repeated = any(size is not ONE for k, size in enumerate(sizes) if k not in places)
+    return Array(View(lambda: tabulated(sizes, one), None if is_repeated else write))
 
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Array:
@@ -157,10 +162,11 @@ def block(rows: list[Any]) -> Array:
 
 
 def diag(a: Any) -> Array:
-    found = as_array(a)
-    is_view = len(found.sizes) == 2
-    read = View(lambda: matrices.diag(numbers(found)))
-    return Array(read if is_view else read.read())
+    return diagonal(a) if len(sizes_of(a)) == 2 else Array(matrices.diag(numbers(a)))
+
+
+def diagonal(a: Any) -> Array:
+    return Array(View(lambda: matrices.diag(numbers(a))))
 
 
 def replaced(a: Array, key: Any, new: Any) -> Array:

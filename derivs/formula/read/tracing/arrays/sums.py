@@ -19,7 +19,7 @@ Reduction = Callable[[Node, Node], Node]
 Labels = Sequence[Hashable]
 
 
-def _over(op: str, body: Node, i: Node) -> Node:
+def over(op: str, body: Node, i: Node) -> Node:
     """Over a slice such as `x[1:]`, it runs over the later part of the whole axis."""
     size = i.value[1]
     if size is ONE:
@@ -32,7 +32,7 @@ def _over(op: str, body: Node, i: Node) -> Node:
     return summed(body, i) if op == "sum" else build(op, body, indices=(i,))
 
 
-_sum = partial(_over, "sum")
+_sum = partial(over, "sum")
 
 
 def _mean(body: Node, i: Node) -> Node:
@@ -57,7 +57,7 @@ def _reduced(reduction: Reduction) -> Callable[..., Array]:
     return rule
 
 
-mean, prod = _reduced(_mean), _reduced(partial(_over, "prod"))
+mean, prod = _reduced(_mean), _reduced(partial(over, "prod"))
 largest, least = _reduced(partial(_extreme, "max")), _reduced(partial(_extreme, "min"))
 
 
