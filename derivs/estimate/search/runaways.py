@@ -25,7 +25,8 @@ _DRAWN_STARTS, _TRIES = 2, 6
 
 def limits(problem: Problem, peak: Peak) -> dict[int, float]:
     """The end that each declared parameter runs to, of those that do."""
-    if problem.programs.learned or not np.isfinite(peak.loglik):
+    # These are not climbed on the problem's own surface.
+    if problem.programs.learned or problem.model.noise or not np.isfinite(peak.loglik):
         return {}
     for theta in _starts(problem, peak):
         theta, points = theta if problem.slope(theta) else enter(problem, theta)[0], []
