@@ -14,7 +14,7 @@ from derivs.estimate.optimise.descent import Descent, descend
 from derivs.estimate.problem import Problem
 
 _LEAST_WORK = 1e6  # rows times parameters squared
-_CHEAP_WORK = 4e5
+_CHEAP_WORK = 4e5  # likewise, of a sample
 _FEWEST_ROWS, _ROWS_PER_COLUMN = 400, 4  # of the sample that finds the way
 _GUIDE_ROWS_PER_COLUMN = 60  # of the one whose Hessian guides the steps on all the rows
 _GUIDE_SHARES = 1 / 32, 1 / 4  # of the table: the least and the most
