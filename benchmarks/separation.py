@@ -72,9 +72,9 @@ def row(experiment, missed):
     runs = [make(experiment, seed) for seed in SEEDS]
     scores, seconds, wrong = [], [], []
     for d in runs:
-        start = time.perf_counter()
+        start = time.process_time()
         fitted = separator(experiment).fit(d.x.T)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
         scores.append(score(d, fitted.transform(d.x.T).T))
         if isinstance(fitted, bss.SquareLawICA):
             wrong.append(sign_error_rate(d.u, fitted.unsquare(d.x.T).T))
@@ -101,7 +101,7 @@ def main():
     missed = []
     chosen = [name for name in TARGETS if name in sys.argv] or TARGETS
     header = ["Experiment", "derivs, median / worst dB", "Floor", "Over the goal", "Picard"]
-    header += ["FastICA", "Seconds a fit", "Wrong signs, mean / worst"]
+    header += ["FastICA", "CPU seconds", "Wrong signs, mean / worst"]
     print_table(header, (row(experiment, missed) for experiment in chosen))
     sys.exit(bool(missed))
 

@@ -16,7 +16,7 @@ from timing import print_table
 
 from derivs import bss
 
-FIRST_SEED = 2000
+FIRST_SEED = 3000
 FAILED, GOOD = 10, 20  # dB
 MOST_FAILED, MOST_FALSE_ALARMS = 3, 0.05
 SQUARE_LAW_FLOORS = {40: 37, 30: 29}
@@ -77,22 +77,24 @@ def hard():
 
 
 def squares():
-    for sensors in 4, 5:
-        runs = [run(bss.SquareLawICA(), *hard_mixture(seed, "fair", sensors)) for seed in seeds(2)]
-        require(f"{sensors} squared sensors", not counts(runs)[1])
-        yield f"Square law, {sensors} fairly smooth sources", *summary(runs)
+    for sensors, db, count in (2, np.inf, 20), (2, 40, 10), (4, np.inf, 6), (5, np.inf, 6):
+        data = [hard_mixture(seed, "fair", sensors, db) for seed in seeds(count)]
+        runs = [run(bss.SquareLawICA(), x, s) for x, s in data]
+        name = f"Square law, {sensors} fairly smooth sources" + f", {db} dB noise" * (db < np.inf)
+        require(name, not counts(runs)[1])
+        yield name, *summary(runs)
 
 
 def noise():
     for db in 40, 30, 20:
-        data = [(make("square_distinct", seed), seed) for seed in seeds(7)]
+        data = [(make("square_distinct", seed), seed) for seed in seeds(15)]
         runs = [run(bss.SquareLawICA(), with_noise(d.x, k, db)[0].clip(0), d.s) for d, k in data]
         median = np.median([r.db for r in runs])
         require(f"square law at {db} dB", median >= SQUARE_LAW_FLOORS.get(db, 0))
         yield f"square_distinct, {db} dB noise, found", *summary(runs)
     for db in 40, 30, 20:
         runs = []
-        for seed in seeds(3):
+        for seed in seeds(5):
             x, levels = with_noise((d := make("markov_gauss", seed)).x, seed, db)
             runs.append(run(bss.PostNonlinearICA(noise=levels), x, d.s))
         yield f"markov_gauss, {db} dB noise, declared", *summary(runs)
@@ -112,7 +114,7 @@ def spare():
 
 def echoes():
     """A source may come back filtered, so the measure is its coherence with the best output."""
-    for seed in seeds(2):
+    for seed in seeds(3):
         rng = np.random.default_rng(seed)
         s, delays = rng.laplace(size=(2, 8000)), rng.integers(5, 25, 2)
         x = s + 0.6 * np.array(list(map(np.roll, s[::-1], delays)))

@@ -1,18 +1,24 @@
-"""LinearICA beside its peers at 100,000 samples of 8 channels, and time against samples."""
+"""LinearICA beside its peers at 100,000 samples of 8 channels, and time against samples.
+
+Seconds are CPU time, with BLAS on one thread.
+"""
 
 import sys
 import time
+import timeit
 import warnings
 from functools import partial
 
 import numpy as np
 from separation import run_fastica, run_picard, separator
 from separation_experiments import L4, make, score
-from timing import print_table, race
+from threadpoolctl import threadpool_limits
+from timing import print_table
 
 from derivs import bss
 
 SIZES = (10_000, 100_000, 1_000_000) if "--full" in sys.argv else (10_000, 40_000, 160_000)
+ROUNDS = 6  # the best counts
 
 
 def against_peers():
@@ -24,11 +30,12 @@ def against_peers():
     mixing = np.random.default_rng(0).standard_normal((8, 8))
     for name, laws in ("Four laws, twice", L4 * 2), ("Laplace", ["laplace"] * 8):
         d = make("linear4", 200, n=100_000, laws=laws, taps=mixing, f=["id"] * 8)
-        seconds = race({key: partial(run, d.x) for key, run in runners.items()})
-        yield (
-            name,
-            *(f"{seconds[k]:.3f} s, {score(d, run(d.x)):.1f} dB" for k, run in runners.items()),
-        )
+        timers = [
+            timeit.Timer(partial(run, d.x), timer=time.process_time) for run in runners.values()
+        ]
+        seconds = np.min([[timer.timeit(1) for timer in timers] for _ in range(ROUNDS)], axis=0)
+        scores = [score(d, run(d.x)) for run in runners.values()]
+        yield name, *(f"{s:.2f} s, {db:.1f} dB" for s, db in zip(seconds, scores, strict=True))
 
 
 def against_samples(experiment):
@@ -36,13 +43,14 @@ def against_samples(experiment):
     separator(experiment).fit(make(experiment, 200).x.T)  # compiles the kernels
     for samples in SIZES:
         d = make(experiment, 200, n=samples)
-        start = time.perf_counter()
+        start = time.process_time()
         sources = separator(experiment).fit_transform(d.x.T)
-        yield f"{time.perf_counter() - start:.2f} s, {score(d, sources.T):.1f} dB"
+        yield f"{time.process_time() - start:.2f} s, {score(d, sources.T):.1f} dB"
 
 
 def main():
     warnings.simplefilter("ignore")
+    threadpool_limits(1)
     print_table(["100,000 samples of 8 sources", "LinearICA", "Picard", "FastICA"], against_peers())
     experiments = ["linear4", "pnl2", "markov_gauss", "wiener_nmp", "cpnl_nmp", "square_distinct"]
     print_table(["Samples", *(f"{size:,}" for size in SIZES)], map(against_samples, experiments))

@@ -117,11 +117,10 @@ def _attempt(
                 basis @ z, structure._replace(nonlinear=False), rng, search.unreported
             )
             return linear.behind(basis, found[0].system.compensators)
-        y = sources(found[0])
-        is_ratio = dependence.may_be_ratio(z, y)
-        is_suspect = is_ratio or dependence.rank_dependence(y) > _SUSPECT
+        is_ratio = search.may_be_ratio(found[0], part)
+        is_suspect = is_ratio or dependence.rank_dependence(sources(found[0])) > _SUSPECT
         if is_suspect and not (search.is_scant(x, structure) or inputs.crowding(x)):
             found = search.search_wider(found, x, structure, rng)
-            tie = np.inf if is_ratio else _WIDE_TIE  # only a prior tells a ratio from the sources
+            tie = search.RATIO_PRICE if is_ratio else _WIDE_TIE  # doubt what the price decided
     innovations = found[0].system.innovations(part) if structure.order else None
     return Attempt(found, dependence.are_dependent(sources(found[0]), innovations), tie)

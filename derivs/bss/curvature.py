@@ -10,13 +10,13 @@ import numpy as np
 from scipy import optimize
 
 from derivs.bss.system import Loss, Prior, convolve, innovate, lagged
-from derivs.estimate.blind.densities import summarise
 from derivs.estimate.optimise.descent import Array
 
-_ROWS = 2500  # enough samples for a guess
+_ROWS, _POINTS = 2500, 1000  # enough samples for a guess: of the system, and of a density
 _STIFFNESS = (3e-3, 1e3)  # the least and the most
 _LEAST_FIXED, _LEAST_BENDS = 1e-6, 0.1  # taps and bends that the data are taken to fix
 _MOST_FREEDOM = 0.25  # for each sample
+_MOST_TIED = 0.97  # two Gaussian sources reach 1, and may turn freely
 _RIDGE, _TINY = 1e-11, 1e-9  # relative and absolute guards against division by zero
 
 
@@ -33,6 +33,7 @@ class Curvature:
         y = convolve(system.taps, z)
         self._informations = np.empty(len(y))  # of each source's innovations about their location
         self._tap_variances = np.empty_like(system.taps)
+        self._tap_curvatures: list[Array] = []
         blocks = [self._source_block(i, z, y[i]) for i in range(len(y))]
         self._freedom = 0.0
         self._stiffness = loss.prior.stiffness.copy()
@@ -43,6 +44,23 @@ class Curvature:
 
     def __call__(self, gradient: Array) -> Array:
         return np.concatenate([block @ gradient[where] for where, block in self._blocks])
+
+    def coupled(self, gradient: Array) -> Array:
+        """For a linear system, with the term of log|det B| that ties each pair of sources.
+
+        Without it, steps that turn two nearly Gaussian sources are many times too short.
+        """
+        unmixing, step = self._loss.system.taps[0], self(gradient)
+        rows = np.add.outer(
+            [where.start for where, _ in self._blocks], np.arange(unmixing.shape[1])
+        )
+        pulls = gradient[rows] @ unmixing.T  # by how much of source j is added to source i
+        own = np.array([np.vecdot(unmixing @ h, unmixing) for h in self._tap_curvatures])
+        means = np.sqrt(own * own.T)
+        ties = np.minimum(self._loss.count / means, _MOST_TIED)
+        np.fill_diagonal(ties, 0)
+        step[rows] += (ties * (ties * pulls / own - pulls.T / means) / (1 - ties**2)) @ unmixing
+        return step
 
     def better_prior(self) -> Prior:
         """One step towards the prior of greatest marginal likelihood: MacKay's fixed point.
@@ -72,13 +90,15 @@ class Curvature:
     def _source_block(self, i: int, z: Array, y: Array) -> Array:
         system, prior = self._loss.system, self._loss.prior
         predictor, density = system.predictors[i], system.densities[i]
-        points, sizes = summarise(innovate(predictor, y))
-        information = sizes @ density.terms(points).slope ** 2 / sizes.sum()
-        self._informations[i] = information = max(information, sizes.sum() / (sizes @ points**2))
+        e = innovate(predictor, y)
+        pulls = density.terms(e).slope ** 2
+        self._informations[i] = information = max(pulls.mean(), len(e) / (e @ e))
+        points, sizes = _sample(e, odds=pulls + information)  # few values may lie on a sharp edge
         windows = lagged(innovate(predictor, z), len(system.taps))
         gram = self._gram(np.vstack([window[:, self._rows] for window in windows]))
         precision = np.diag(np.repeat(prior.tap_precision[:, i, 0], len(z)))
-        covariance = _inverse(information * gram + precision)
+        self._tap_curvatures.append(information * gram + precision)
+        covariance = _inverse(self._tap_curvatures[-1])
         self._tap_variances[:, i] = np.diag(covariance).reshape(-1, len(z))
         past = np.array([window[self._rows] for window in lagged(y, len(predictor) + 1)])[1:]
         return _diagonal(
@@ -118,6 +138,14 @@ class Curvature:
             self._stiffness[j] *= bends / (abs(g.log_slopes @ form @ g.log_slopes) + _TINY)
         self._stiffness = self._stiffness.clip(*_STIFFNESS)
         return covariance
+
+
+def _sample(values: Array, odds: Array) -> tuple[Array, Array]:
+    """Some of the values, drawn systematically by their odds, and how many each stands for."""
+    totals = odds.cumsum()
+    step = totals[-1] / _POINTS
+    chosen = totals.searchsorted(step * (np.arange(_POINTS) + 0.5))
+    return values[chosen], step / odds[chosen]
 
 
 def _diagonal(*blocks: Array) -> Array:

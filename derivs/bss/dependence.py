@@ -16,15 +16,16 @@ _CHANCE = 0.01  # that independent sources reach the rank test's bound
 _CLOSEST_PAIRS = 3  # only these are compared with their own shifts
 _NEAR_SHIFTS = 0.05  # the share of the shifts, each way, that may keep some of the dependence
 _MARGIN = 1.15  # on the rank test's bound
-_RANK_BLUR, _SIZE_BLUR = 0.2, 0.4  # in standard deviations, each way
+_RANK_BLUR, _SIZE_BLUR = 0.2, 0.4  # in standard deviations, each way; they hide a leak of −20 dB
 _BLUR_SEED = 0x9E3779B9  # not one that a simulated source is likely to share
 _DEPENDENT = 0.18  # a correlation of values or sizes
 _LEAST_ECHO, _SAME_TONE = 0.1, 0.5  # correlations at a delay
 _SAME_JUMPS = 0.5  # a correlation of their sizes
 _PERIODIC = 0.8  # an autocorrelation, one period on
-_LATEST_ECHO, _SAMPLES_PER_LAG = 255, 10
+_SAMPLES_PER_LAG = 10
 _SURE_OF_ECHO = 6.0  # standard deviations, for the best of many delays
-_ALIKE, _SKEWED = 0.94, 0.7  # a correlation; a skewness
+_DOMINANT = 0.8  # of a channel's variance
+_SKEWED, _BODY = 0.5, 3.0  # a skewness; within so many standard deviations
 _SURE = 5.0  # standard deviations
 
 
@@ -35,20 +36,20 @@ def are_dependent(y: Array, innovations: Array | None = None) -> bool:
     """
     ranked = [y] if innovations is None else [y, innovations]
     values = np.tanh(_blurred(y, _SIZE_BLUR))
-    now, *past = lagged(values, 3)
     return (
-        are_correlated([now, now * now, *past], _DEPENDENT, _SURE)
+        vary_together(y, _DEPENDENT)
         or _have_echoes(values)
         or _have_echoes(values * values)
         or _share_a_tone(y)
         or (innovations is not None and _jump_together(y, innovations))
-        or all(blurred_dependence(rows) > _MARGIN for rows in ranked)
+        or all(rank_dependence(_blurred(rows, _RANK_BLUR)) > _MARGIN for rows in ranked)
     )
 
 
-def blurred_dependence(y: Array) -> float:
-    """The rank dependence that a leak of about −20 dB cannot explain."""
-    return rank_dependence(_blurred(y, _RANK_BLUR))
+def vary_together(y: Array, least: float) -> bool:
+    """Whether the values or sizes of two sources correlate, now or within two samples."""
+    now, *past = lagged(np.tanh(_blurred(y, _SIZE_BLUR)), 3)
+    return are_correlated([now, now * now, *past], least, _SURE)
 
 
 def _blurred(y: Array, width: Array | float) -> Array:
@@ -89,14 +90,15 @@ def _polynomials(count: int) -> Array:
     return np.linalg.qr(table).Q[:, 1:].astype(np.float32)
 
 
-def may_be_ratio(z: Array, y: Array) -> bool:
-    """Whether the outputs y may be a sum and a ratio, which are independent for gamma sources.
+def fill_two(z: Array, y: Array) -> Array:
+    """Which of the outputs y make up most of two channels of z, or more."""
+    shares = np.corrcoef(z, y)[: len(z), len(z) :] ** 2
+    return (shares > _DOMINANT).sum(axis=0) > 1
 
-    Logarithms as compensators give those. They leave two rows of z alike, and an output skewed.
-    """
-    if len(z) < 2 or np.abs(np.triu(np.corrcoef(z), 1)).max() < _ALIKE:
-        return False
-    return bool(np.abs(stats.skew(y, axis=1)).max() > _SKEWED)
+
+def are_skewed(y: Array) -> Array:
+    """In their bodies: a few spikes skew any sample."""
+    return np.abs(stats.skew(_blurred(y, 0.0).clip(-_BODY, _BODY), axis=1)) > _SKEWED
 
 
 def are_correlated(features: list[Array], least: float, deviations: float) -> bool:
@@ -118,7 +120,7 @@ def _have_echoes(rows: Array) -> bool:
     """Whether two rows correlate beyond chance at some delay."""
     if rows.shape[1] < FEWEST_RANKED:
         return False
-    latest = min(_LATEST_ECHO, rows.shape[1] // _SAMPLES_PER_LAG)
+    latest = rows.shape[1] // _SAMPLES_PER_LAG
     bounds = np.maximum(_SURE_OF_ECHO * _chance(rows), _LEAST_ECHO)
     return bool(np.any(_closest(rows, np.arange(-latest, latest + 1)) > bounds))
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from derivs.bss import attempts, inputs, starts
+from derivs.bss import attempts, dependence, inputs, rank, starts
 from derivs.bss.base import Separator, carried_order, share
 from derivs.bss.learning import SAMPLES_PER_PARAMETER, Learned, learn, usable
 from derivs.bss.search import Progress, Structure, excerpt, unreported
@@ -24,6 +24,7 @@ _HIGHEST_ORDER = 64
 _USUAL_TAPS, _MOST_TAPS = 25, 255
 _SAMPLES_PER_TAP = 5
 _SMOOTHING_ORDER, _SMOOTHING_ROUNDS = 5, 40
+_RELATED = 0.05  # a correlation of values or sizes
 _REACH = 6.0  # standard deviations of the noise, beyond the readings seen
 
 
@@ -115,9 +116,22 @@ class LinearICA(_Instantaneous):
 
     def _fit(self, x: Array, rng: np.random.Generator, progress: Progress) -> list[str]:
         x, structure, choose_order, doubts = self._prepare(x, nonlinear=False)
-        learned = learn(x, structure, rng, progress, choose_order)
+        learned = learn(x, structure, rng, progress, choose_order, declared_noise=self.noise_)
         self.mean_ = learned.means
-        return doubts + self._adopt(learned, x, rng)
+        return doubts + (self._adopt(learned, x, rng) or self._cut_short(excerpt(x, runs=1)))
+
+    def _cut_short(self, x: Array) -> list[str]:
+        """A doubt if the sources depend on what was left out: that is then no noise."""
+        if self.n_components in (None, len(x)):
+            return []
+        y = self.components_ @ self._mixtures(x)
+        rest = rank.strongest_left_out(x, y)
+        if not any(dependence.vary_together(np.vstack([row, rest]), _RELATED) for row in y):
+            return []
+        return [
+            f"the channels hold more sources than the {len(y)} asked for, so the outputs may "
+            "still be mixtures"
+        ]
 
     def _mixtures(self, x: Array) -> Array:
         return x - self.mean_[:, None]

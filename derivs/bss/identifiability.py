@@ -7,10 +7,9 @@ from scipy import optimize, stats
 from scipy.sparse.csgraph import connected_components
 
 from derivs.bss import dependence, starts
-from derivs.bss.search import Candidate
+from derivs.bss.search import Candidate, excerpt
 from derivs.bss.splines import Compensator
 from derivs.bss.system import System, convolve, innovate, mixing_taps
-from derivs.estimate.blind.densities import summarise
 from derivs.estimate.optimise.descent import Array
 
 _CHANCE = 1e-5  # of taking equal spectra for different ones
@@ -18,6 +17,7 @@ _PLAIN = 0.08  # nats a sample: a shape this far from Gaussian counts, however s
 _UNMIXED = 0.98  # of the energy
 _RARE, _SPIKY = 500, 0.25  # one sample in so many; the share of the variance that those hold
 _FITTED = 9.0  # nats that a density gains on Gaussian values by chance
+_AMPLE, _SAMPLES_PER_LAG = 8, 10  # the highest order that spectra are compared at
 _SLOW = 2.0  # a redundancy that a Markov order would remove
 
 
@@ -39,8 +39,9 @@ def settle(
         doubts.append(
             "a source looks Gaussian, so it cannot be identified: the phase of its filter is open"
         )
-    for group in _of_one_spectrum(y, gaussian, order) if lags == 1 else []:
-        system = _nearest_the_sensors(system, z, group)
+    ample = _ample_order(y[gaussian], order)
+    for group in _of_one_spectrum(y, gaussian, ample) if lags == 1 else []:
+        system = _nearest_the_sensors(system, z, group, ample)
         advice = "" if order else " If they differ in spectrum, set a Markov order."
         doubts.append(
             f"{len(group)} sources look Gaussian{' with one spectrum' if order else ''}, so they "
@@ -57,16 +58,11 @@ def settle(
             "a few samples hold much of a source's variance. Unless the sources really are spiky, "
             "a compensator has stretched them and the separation has failed: try another seed"
         )
-    if (
-        not doubts
-        and system.compensators
-        and lags == 1
-        and len(y) == len(z)
-        and dependence.may_be_ratio(z, y)
-    ):
+    can_bend = bool(system.compensators) and lags == 1 and len(y) == len(z)
+    if not doubts and can_bend and np.any(dependence.fill_two(z, y) & dependence.are_skewed(y)):
         doubts.append(
-            "the sources cannot be identified with confidence: one is skewed and two channels are "
-            "nearly alike, so the outputs may be a sum and a ratio of the true sources"
+            "the sources cannot be identified with confidence: a skewed one makes up most of two "
+            "channels, so the outputs may be a sum and a ratio of the true sources"
         )
     if not doubts and is_dependent:
         doubts.append(
@@ -74,9 +70,12 @@ def settle(
             "sensors may be noisy, or distort, delay or filter in a way that this model does "
             "not undo"
         )
-    if not doubts and len(candidates) > 1:
+    rivals = candidates[1:]
+    if system.compensators:  # spikes are the mark of faked independence
+        rivals = [rival for rival in rivals if not _has_spikes(rival.system.sources(x))]
+    if not doubts and rivals:
         redundancy = min(map(_redundancy, e))
-        if candidates[1].loss < loss + tie * redundancy:
+        if rivals[0].loss < loss + tie * redundancy:
             remedy = (
                 "A Markov order" if redundancy > _SLOW and lags == 1 and not order else "More data"
             )
@@ -92,7 +91,7 @@ def gaussian_sources(candidate: Candidate, e: Array) -> Array:
     verdicts = []
     for density, row in zip(candidate.system.densities, e, strict=True):
         gaussian = -len(row) / 2 * np.log(2 * np.pi * np.e * row.var())
-        gain = density.terms(*summarise(row)).log_density - gaussian
+        gain = density.terms(row).log_density - gaussian
         chance = _FITTED + candidate.prior.freedom / 2
         is_slight = gain < _PLAIN * len(row) and gain < chance * _redundancy(row)
         verdicts.append(gain < chance or is_slight)
@@ -109,6 +108,16 @@ def _has_spikes(y: Array) -> bool:
     energy = np.sort((y - y.mean(axis=1, keepdims=True)) ** 2)
     largest = energy[:, y.shape[1] - y.shape[1] // _RARE :]
     return bool(np.any(largest.sum(axis=1) > _SPIKY * energy.sum(axis=1)))
+
+
+def _ample_order(y: Array, order: int) -> int:
+    """A Markov order, raised until it whitens y. Coloured errors make equal spectra look unlike."""
+    if not order or len(y) < 2:
+        return order
+    y = excerpt(y, runs=1)
+    lags = np.arange(min(_AMPLE, y.shape[1] // _SAMPLES_PER_LAG) + 1)
+    gains = np.array([starts.prediction_gains(row, lags[-1]) for row in y[:, None]])
+    return max(order, int((gains - lags * np.log(y.shape[1])).argmax(axis=1).max()))
 
 
 def _of_one_spectrum(y: Array, sources: Array, order: int) -> list[Array]:
@@ -129,10 +138,10 @@ def _of_one_spectrum(y: Array, sources: Array, order: int) -> list[Array]:
     return [group for label in range(count) if len(group := sources[labels == label]) > 1]
 
 
-def _nearest_the_sensors(system: System, z: Array, group: Array) -> System:
+def _nearest_the_sensors(system: System, z: Array, group: Array, order: int) -> System:
     """Turn `group` so that its innovations correlate most with the sensors' own."""
     rows = system.taps[0, group]
-    news = innovate(starts.fit_predictor(rows @ z, system.predictors.shape[1]), z)
+    news = innovate(starts.fit_predictor(rows @ z, order), z)
     covariance = news @ news.T
     rows = starts.inverse_root(rows @ covariance @ rows.T) @ rows
     correlations = rows @ covariance / np.sqrt(np.diag(covariance))

@@ -131,7 +131,9 @@ def trustworthy(x: Array, distorted: bool) -> tuple[Array, list[str]]:
     doubts = []
     distances = np.abs(x - np.median(x[:, :: 1 + x.shape[1] // _MEDIAN_OF], axis=1, keepdims=True))
     rank = 2 + min(x.shape[1] // _PER_GLITCH, _MOST_GLITCHES)
-    usual = np.partition(distances, -rank, axis=1)[:, [-rank]]
+    usual = distances.max(axis=1, keepdims=True)
+    suspects = (distances >= usual / _GLITCH).sum(axis=1) < rank  # spares the rest a slow partition
+    usual[suspects] = np.partition(distances[suspects], -rank, axis=1)[:, [-rank]]
     wild = ((distances / _GLITCH > usual) & (usual > 0)).any(axis=0)
     keep &= ~wild
     if distorted and wild.any():

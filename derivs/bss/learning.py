@@ -1,7 +1,6 @@
 """Learns a separating system from raw signals, and states it in their units."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +41,7 @@ def learn(
     progress: Progress,
     choose_order: bool = False,
     doubtful_signs: Sequence[tuple[int, int]] = (),
+    declared_noise: Array | None = None,
 ) -> Learned:
     """The system that separates x. `doubtful_signs` are channels and times that may be negated."""
     standard, means, spreads = inputs.standardise(x)
@@ -49,7 +49,9 @@ def learn(
         rank.refuse_above(structure.sources, len(x), len(x))
         basis, noise = rank.Components(np.eye(len(x)))
     else:
-        basis, noise = rank.principal(standard, structure.sources)
+        rounding = rank.rounding_errors(x) / spreads
+        declared = None if declared_noise is None else declared_noise / spreads
+        basis, noise = rank.principal(standard, structure.sources, rounding, declared)
     is_whole = len(basis) == len(x)
     signals = standard if is_whole else basis @ standard
     orders = attempts.lower_orders(structure.order)
@@ -92,13 +94,7 @@ def _without_noise(attempt: Attempt, x: Array) -> tuple[Attempt, Array | None]:
         noises = [i for i in noises if i in gaussian]
     if not noises:
         return attempt, None
-    kept = [i for i in range(len(unmixing)) if i not in noises]
-    system = replace(
-        system,
-        taps=system.taps[:, kept],
-        predictors=system.predictors[kept],
-        densities=tuple(system.densities[i] for i in kept),
-    )
+    system = system.only(np.setdiff1d(range(len(unmixing)), noises))
     rows = unmixing[noises]
     level = np.mean((rows @ x).std(axis=1) / np.linalg.norm(rows, axis=1))
     return attempt._replace(candidates=[best._replace(system=system)]), np.full(len(x), level)

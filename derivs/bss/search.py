@@ -1,6 +1,6 @@
 """Searches for the separating system of least loss, from many rough starts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from derivs.estimate.optimise.descent import Array, descend
 Progress = Callable[[float], None]  # takes the fraction done
 
 _EXCERPT = 5000  # samples that the starts are tried on
+_LONE_EXCERPT = 20_000  # for white linear mixtures, whose one start can afford more
 _RUNS = 8  # of consecutive samples in that excerpt, where their order matters
 _FIRST_FREEDOM = 6.0
 _ALIKE = 0.98  # two separations are one if their sources correlate this well
@@ -28,14 +29,16 @@ _STAGES = ((2, 6, np.inf), (2, 4, np.inf), (2, 3, _CONTENDS))
 _SOFTENINGS = ((100.0, 6, _ALIKE), (40.0, 4, _ALIKE), (15.0, 2, _RELATED))
 _CONTENDS_WIDELY = 250.0
 _WARINESS = 60.0  # nats for each unit of log det of the compensated channels' correlations
-_RATIO_PRICE = 150.0  # nats, on outputs that may be a sum and a ratio of the sources
+RATIO_PRICE = 150.0  # nats, on outputs that may be a sum and a ratio of the sources
 _WIDER_SEARCHES = 2  # each starts from the last one's best and its rival
 _SAMPLES_PER_FREEDOM = 5
 _PASSES = 4  # of the polish, at most
 _STEPS = 16  # in a round
 _TOLERANCE = 0.01  # nats that a step must gain
 _LONG = 100_000  # values
-_NEGLIGIBLE_LINEAR, _NEGLIGIBLE_BENT = 6e-5, 5e-7  # more nats for each value beyond those
+_SHARP = 8.0  # the information of a density about its location; a Gaussian has 1
+_MOST_ALONE = 16  # sources; a step for one of them reads every channel
+_NEGLIGIBLE_LINEAR, _NEGLIGIBLE_BENT = 2e-5, 5e-7  # more nats for each value beyond those
 _SCANT = 4  # values for each parameter
 _DENSITY = 6  # parameters of a plain density
 _BENDS = 14  # about how many of a compensator's parameters the data fix
@@ -107,31 +110,50 @@ def search_wider(
 
     first, is_long = [_wary(candidate, part) for candidate in found], part is not x
     found = polished(found[:1], part) if is_long else first  # losses compare on the same samples
-    others = list(map(start, starts.peaked_mixtures(part, rng)))
+    families, others = found, list(map(start, starts.peaked_mixtures(part, rng)))
     for _ in range(_WIDER_SEARCHES):
-        best = found[0].system
+        best = families[0].system
         candidates = [start(starts.remixed(best.compensate(part), best.taps[0], rng)), *others]
-        found += polished(_sharpened(candidates, part), part)
-        found = _distinct(found, part, _CONTENDS_WIDELY, _RELATED)
-        others = found[1:2]
-    return (
-        _distinct(first + polished(found[:2], x), part, _CONTENDS_WIDELY, _RELATED)
-        if is_long
-        else found
-    )
+        found = found + polished(_sharpened(candidates, part, _SOFTENINGS), part)
+        # Undo a ratio's logarithms. The softest edges would let this start slide back.
+        for ratio in [c.system for c in found if may_be_ratio(c, part)][:1]:
+            positive = start(starts.one_sided(ratio.compensate(part)))
+            found += polished(_sharpened([positive], part, _SOFTENINGS[-1:]), part)
+        families = _families(found, part)
+        others = families[1:2]
+    return _families(first + polished(families[:2], x), part) if is_long else families
+
+
+def _families(candidates: list[Candidate], x: Array) -> list[Candidate]:
+    """The best of each, with a price on a sum and a ratio, which fit about as well as the sources.
+
+    Within a family that price would only favour a worse fit that escapes it.
+    """
+    bests = _distinct(candidates, x, _CONTENDS_WIDELY, _RELATED)
+    priced = [c._replace(loss=c.loss + RATIO_PRICE * may_be_ratio(c, x)) for c in bests]
+    return sorted(priced, key=lambda candidate: candidate.loss)
+
+
+def may_be_ratio(candidate: Candidate, x: Array) -> bool:
+    """Whether the outputs may be a sum and a ratio, which are independent for gamma sources.
+
+    Logarithms as compensators give those. One output then fills two channels, and one is skewed.
+    """
+    z, y = candidate.system.compensate(x), candidate.system.sources(x)
+    return bool(dependence.fill_two(z, y).any() and dependence.are_skewed(y).any())
 
 
 def _wary(candidate: Candidate, x: Array) -> Candidate:
     """With a price on compensated channels that are alike: small bends then fake independence."""
-    z = candidate.system.compensate(x)
-    price = -_WARINESS * np.linalg.slogdet(np.corrcoef(z)).logabsdet
-    price += _RATIO_PRICE * dependence.may_be_ratio(z, candidate.system.sources(x))
+    price = -_WARINESS * np.linalg.slogdet(np.corrcoef(candidate.system.compensate(x))).logabsdet
     return candidate._replace(loss=candidate.loss + price)
 
 
-def _sharpened(candidates: list[Candidate], x: Array) -> list[Candidate]:
+def _sharpened(
+    candidates: list[Candidate], x: Array, stages: Sequence[tuple[float, int, float]]
+) -> list[Candidate]:
     """The best few, after descents on ever sharper densities."""
-    for freedom, most, alike in _SOFTENINGS:
+    for freedom, most, alike in stages:
         freedom = min(freedom, x.shape[1] / _SAMPLES_PER_FREEDOM)
         softened = (_with_densities(candidate, x, freedom) for candidate in candidates)
         candidates = [_wary(_judged(_improved(c, x, rounds=3)), x) for c in softened]
@@ -144,10 +166,15 @@ def _polished(
 ) -> list[Candidate]:
     polished = []
     for i, candidate in enumerate(candidates):
+        is_linear, order = not candidate.system.compensators, candidate.system.predictors.shape[1]
         for done in range(_PASSES):
             progress((i + done / _PASSES) / len(candidates))
             before = candidate.system.sources(part)
-            candidate = _improved(_relearned(candidate, x), x, rounds=5, adapt=True)
+            candidate = _relearned(candidate, part if is_linear and not order else x)
+            if is_linear and x.size > _LONG:
+                candidate = _in_groups(candidate, x)
+            else:
+                candidate = _improved(candidate, x, rounds=5, adapt=True)
             if _likeness(before, candidate.system.sources(part)) > _SETTLED:
                 break
         polished.append(_judged(_tamed(candidate, x)))
@@ -165,11 +192,11 @@ def amended(best: Candidate, x: Array, changes: dict[tuple[int, int], float]) ->
     return _judged(best)
 
 
-def excerpt(x: Array, runs: int) -> Array:
+def excerpt(x: Array, runs: int, size: int = _EXCERPT) -> Array:
     """Evenly spaced runs of consecutive samples, joined. All of x if it is short."""
-    if x.shape[1] <= _EXCERPT:
+    if x.shape[1] <= size:
         return x
-    length = _EXCERPT // runs
+    length = size // runs
     firsts = np.linspace(0, x.shape[1] - length, runs).astype(int)
     part = x[:, (firsts[:, None] + np.arange(length)).ravel()]
     # A channel that is silent in every run has to be seen whole.
@@ -177,7 +204,10 @@ def excerpt(x: Array, runs: int) -> Array:
 
 
 def _part(x: Array, structure: Structure) -> Array:
-    return excerpt(x, runs=_RUNS if structure.lags > 1 or structure.order else _EXCERPT)
+    if structure.lags > 1 or structure.order:
+        return excerpt(x, _RUNS)
+    size = _EXCERPT if structure.nonlinear else _LONE_EXCERPT
+    return excerpt(x, size, size)
 
 
 def _starts(
@@ -214,19 +244,41 @@ def _candidate(
     return Candidate(system, Prior(stiffness, np.zeros((len(taps), len(x), 1)), freedom))
 
 
-def _improved(candidate: Candidate, x: Array, rounds: int, adapt: bool = False) -> Candidate:
+def _in_groups(candidate: Candidate, x: Array) -> Candidate:
+    """Improve a linear system on long data: sources with sharp edges first, and then the rest.
+
+    An edge needs many steps, and hardly ties its source to the others. The rest need few.
+    """
+    system, prior, _ = candidate
+    pairs = zip(system.densities, system.innovations(x[:, :_LONE_EXCERPT]), strict=True)
+    is_sharp = np.array([np.mean(d.terms(e).slope ** 2) * e.var() > _SHARP for d, e in pairs])
+    sharp, blunt = np.flatnonzero(is_sharp), np.flatnonzero(~is_sharp)
+    for group in filter(len, [*(sharp[:, None] if len(x) <= _MOST_ALONE else [sharp]), blunt]):
+        own = replace(prior, tap_precision=prior.tap_precision[:, group])
+        held = np.delete(system.taps, group, axis=1)
+        found = _improved(Candidate(system.only(group), own), x, rounds=5, adapt=True, held=held)
+        system = system.with_sources(group, found.system)
+        prior = replace(prior, freedom=found.prior.freedom)
+    loss = Loss(system, x, prior)
+    return Candidate(system, prior, loss(loss.start)[0])
+
+
+def _improved(
+    candidate: Candidate, x: Array, rounds: int, adapt: bool = False, held: Array | None = None
+) -> Candidate:
     """Descend in rounds, each with a fresh curvature and, to `adapt`, a better prior."""
     system, prior, _ = candidate
     # On long data the last few nats are negligible; compensators need more of them than B.
     per_value = _NEGLIGIBLE_BENT if system.compensators else _NEGLIGIBLE_LINEAR
     tolerance = _TOLERANCE + per_value * max(x.size - _LONG, 0)
     for _ in range(rounds):
-        loss = Loss(system, x, prior)
+        loss = Loss(system, x, prior, held)
         curvature = Curvature(loss)
         if adapt:
             loss.prior = prior = curvature.better_prior()
             curvature = Curvature(loss) if system.compensators else curvature
-        found = descend(loss, loss.start, curvature, _STEPS, tolerance, loss.longest_step)
+        guess = curvature if held is None else curvature.coupled
+        found = descend(loss, loss.start, guess, _STEPS, tolerance, loss.longest_step)
         system = loss.result(found.point)
         if found.gain < _STEPS * 2 * tolerance:
             break

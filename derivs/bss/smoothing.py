@@ -44,9 +44,12 @@ class Smoother:
         for first in range(0, x.shape[1], _BLOCK):
             lead = min(first, _MARGIN)
             where = slice(first - lead, first + _BLOCK + _MARGIN)
-            part = v[:, where]
+            part = mean = v[:, where]
             for _ in range(_STEPS):
-                part = (part + (mean := self._posterior(x[:, where], part)[0])) / 2
+                before, mean = mean, self._posterior(x[:, where], part)[0]
+                if np.allclose(mean, before):  # as at once for linear sensors
+                    break
+                part = (part + mean) / 2
             parts.append(mean[:, lead : lead + _BLOCK])
         return np.hstack(parts)
 

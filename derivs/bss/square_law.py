@@ -107,7 +107,8 @@ class SquareLawICA(Separator):
         self._take_matrices(learned)
         if self._smoother is None:
             return doubts + learned.doubts + self._sign_doubts(scaled, learned_on)
-        return doubts + learned.doubts + [_DISAGREEMENT] * is_doubtful
+        turned = _turn_doubts(noisy.turns(self._smoother, x / self._powers))
+        return doubts + learned.doubts + (turned or [_DISAGREEMENT] * is_doubtful)
 
     def _sign_doubts(self, u: Array, learned_on: Array) -> list[str]:
         rough = np.flatnonzero(signs.unpredictability(self._signs.predictors, u) > _ROUGHEST)
@@ -115,7 +116,8 @@ class SquareLawICA(Separator):
             fault = "is too rough in time, so its signs cannot be identified"
             return [f"{inputs.channel(self, index)} {fault}" for index in rough]
         again = u if learned_on.shape == u.shape else self._signs.restore(np.abs(learned_on))
-        return [] if signs.agree(learned_on, again) else [_DISAGREEMENT]
+        is_agreed = signs.agree(learned_on, again)
+        return _turn_doubts(self._signs.turns(u)) if is_agreed else [_DISAGREEMENT]
 
     def _roots(self, x: Array) -> Array:
         if self._smoother is None:
@@ -132,6 +134,15 @@ class SquareLawICA(Separator):
         else:
             errors = self._smoother.errors(x / self._powers, u / scales, rng) * scales
         return self.components_ @ u, self.components_ @ errors
+
+
+def _turn_doubts(times: Array) -> list[str]:
+    return [
+        f"the signs cannot be identified near sample {time + 1}, where every sensor passes close "
+        "to zero: the sources may be upside down from there on. Faster sampling or less noise "
+        "may settle them"
+        for time in times[:1]
+    ]
 
 
 def _most_noise(x: Array) -> Array | None:

@@ -33,6 +33,12 @@ def peaked_mixtures(x: Array, rng: np.random.Generator) -> list[Array]:
     return [peaked * np.exp(np.outer(p, _SKEW * np.tanh(2 * peaked))) for p in sorted(patterns)]
 
 
+def one_sided(z: Array) -> Array:
+    """Values that mixtures of positive sources may take, if z is about their logarithm."""
+    exponential = -np.log((np.arange(z.shape[1]) + 0.5) / z.shape[1])
+    return np.outer(np.copysign(1, -stats.skew(z, axis=1)), exponential)
+
+
 def remixed(z: Array, unmixing: Array, rng: np.random.Generator) -> Array:
     """z, bent to the marginal laws that it would have if its sources were independent.
 

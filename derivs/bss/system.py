@@ -32,6 +32,18 @@ class System:
     def innovations(self, x: Array) -> Array:
         return innovate(self.predictors, self.sources(x))
 
+    def with_sources(self, sources: Array, other: "System") -> "System":
+        """With these sources replaced by those of `other`."""
+        taps, predictors = self.taps.copy(), self.predictors.copy()
+        taps[:, sources], predictors[sources] = other.taps, other.predictors
+        new = dict(zip(sources, other.densities, strict=True))
+        densities = tuple(new.get(i, old) for i, old in enumerate(self.densities))
+        return System(self.compensators, taps, predictors, densities)
+
+    def only(self, sources: Array) -> "System":
+        densities = tuple(self.densities[i] for i in sources)
+        return System(self.compensators, self.taps[:, sources], self.predictors[sources], densities)
+
 
 @dataclass(frozen=True, eq=False)
 class Prior:
@@ -109,10 +121,12 @@ class Loss:
     """The penalised loss on centred data x, summed over samples, of systems shaped like `system`.
 
     The parameters are the log-slopes, then each source's taps, predictor and density.
+    A system may have only some of the sources: `held` is then the others' taps.
     """
 
-    def __init__(self, system: System, x: Array, prior: Prior) -> None:
+    def __init__(self, system: System, x: Array, prior: Prior, held: Array | None = None) -> None:
         self.system, self.x, self.prior = system, x, prior
+        self.held = system.taps[:, :0] if held is None else held
         reach, order = len(system.taps) // 2, system.predictors.shape[1]
         self.count = x.shape[1] - 2 * reach - order
         counted = slice(reach + order, reach + order + self.count)
@@ -147,7 +161,7 @@ class Loss:
         lags, sources, _ = old.taps.shape
         return System(
             tuple(Compensator(g.knots, p) for g, p in zip(old.compensators, parts, strict=False)),
-            np.array(rest[0::3]).reshape(sources, lags, sources).swapaxes(0, 1),
+            np.array(rest[0::3]).reshape(sources, lags, -1).swapaxes(0, 1),
             np.array(rest[1::3]),
             tuple(d.with_parameters(p) for d, p in zip(old.densities, rest[2::3], strict=True)),
         )
@@ -183,11 +197,11 @@ class Loss:
                 by_predictors[:, lag] = -np.vecdot(by_e, window)
             by_y = innovate(predictors, _padded(by_e, order)[:, ::-1])[:, ::-1]
 
-        log_det, by_log_det = log_determinant(taps)
+        log_det, by_log_det = log_determinant(np.hstack([taps, self.held]))
         shrink = prior.tap_precision * taps
         total += self.count * log_det - np.vdot(shrink, taps) / 2
         by_taps = np.array([by_y @ window.T for window in lagged(z, len(taps))])
-        by_taps += self.count * by_log_det - shrink
+        by_taps += self.count * by_log_det[:, : len(y)] - shrink
 
         by_log_slopes = []
         if slopes:

@@ -9,7 +9,7 @@ TIME = np.arange(2000)
 DEPENDENT = {
     "turned": [A + B, A - B],
     "bent": [A, B + 0.7 * np.cos(2 * A)],
-    "late echo": [A, B + 0.3 * np.roll(A, 70)],
+    "late echo": [A, B + 0.3 * np.roll(A, 170)],
     "turned, then delayed": [A + B, np.roll(A - B, 40)],
     "two close tones, mixed": [[1, 1], [1, -1]] @ np.sin(np.outer([0.075, 0.08], TIME)),
     "one tone": [np.sin(0.1 * TIME), np.cos(0.1 * TIME)],
@@ -33,8 +33,8 @@ def test_a_sum_and_a_ratio_of_gamma_sources_are_independent_yet_doubted():
     z = np.log([[0.8, 0.6], [0.4, 0.9]] @ s)
     y = np.array([np.log(s.sum(axis=0)), z[0] - z[1]])
     assert not dependence.are_dependent(y)
-    assert dependence.may_be_ratio(z, y)
-    assert not dependence.may_be_ratio([[0.8, 0.6], [-0.4, 0.9]] @ s, s)
+    assert list(dependence.fill_two(z, y) & dependence.are_skewed(y)) == [True, False]
+    assert not dependence.fill_two([[0.8, 0.6], [0.4, 0.9]] @ s, s).any()
 
 
 def test_mixed_sawtooth_waves_jump_together():

@@ -1,5 +1,7 @@
 """More sensors than sources."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -23,7 +25,13 @@ def worst_match(s, y):
 
 @pytest.mark.parametrize(
     "stored",
-    [lambda x: x, np.float32, lambda x: x.round(2), lambda x: np.round(1000 * x).astype("i2")],
+    [
+        lambda x: np.char.mod("%.5g", x).astype(float),
+        lambda x: x,
+        np.float32,
+        lambda x: x.round(2),
+        lambda x: np.round(1000 * x).astype("i2"),
+    ],
 )
 def test_an_average_reference_and_rounding_are_no_source(stored):
     x, s = mixture(4, 3)
@@ -46,7 +54,7 @@ def test_spare_channels_show_the_noise(channels, sources):
 def test_weak_directions_of_a_square_mixture_are_kept():
     for seed in range(60):
         x = inputs.standardise(mixture(size := 2 + seed % 15, size, seed=seed)[0].T)[0]
-        assert len(rank.principal(x, None).basis) == size
+        assert len(rank.principal(x, None, np.zeros(size), None).basis) == size
 
 
 def test_a_quiet_source_is_kept():
@@ -62,6 +70,18 @@ def test_a_given_number_is_kept_to_unless_it_is_above_the_rank():
         bss.LinearICA(n_components=3).fit(mixture(4, 2)[0])
     with pytest.raises(InputError, match="above the rank"):
         bss.PostNonlinearICA(n_components=5).fit(x)
+
+
+def test_declared_noise_is_no_source():
+    x = mixture(4, 3, seed=1)[0]
+    x += 0.3 * np.random.default_rng(0).normal(size=x.shape)
+    with warnings.catch_warnings(action="ignore", category=bss.SeparationWarning):
+        assert bss.LinearICA(noise=0.3).fit(x).n_components_ == 3
+
+
+def test_too_few_components_are_doubted():
+    with pytest.warns(bss.SeparationWarning, match="more sources than the 1 asked for"):
+        bss.LinearICA(n_components=1).fit(mixture(3, 2)[0])
 
 
 def test_a_spare_distorting_sensor():

@@ -231,13 +231,42 @@ def test_two_valued_sources_raise_no_warning():
 
 
 @pytest.mark.parametrize("seed", [118, 165, 329])
-def test_a_mixture_with_a_tempting_false_optimum_is_separated_or_doubted(seed):
+def test_a_mixture_with_a_tempting_false_optimum_is_separated_with_no_warning(seed):
     rng = np.random.default_rng(seed)
     s = np.array([rng.uniform(-(3**0.5), 3**0.5, 7000), rng.laplace(0, 0.5**0.5, 7000)]).T[2000:]
-    separator = bss.PostNonlinearICA()
+    x = distorted(s @ MIXING.T / np.linalg.norm(MIXING, axis=1))
+    assert decibels(s, bss.PostNonlinearICA().fit_transform(x)) > 20
+
+
+def test_positive_sources_are_not_taken_for_their_sum_and_ratio():
+    s = np.random.default_rng(0).gamma(0.5, 1, (1000, 2))
+    x = np.cbrt(s @ [[1, 0.3], [0.3, 1]])
     with warnings.catch_warnings(action="ignore", category=bss.SeparationWarning):
-        y = separator.fit_transform(distorted(s @ MIXING.T / np.linalg.norm(MIXING, axis=1)))
-    assert decibels(s, y) > 20 or separator.warnings_
+        assert decibels(s, bss.PostNonlinearICA().fit_transform(x)) > 12
+    with pytest.warns(bss.SeparationWarning, match="cannot be identified with confidence"):
+        bss.PostNonlinearICA().fit(np.log(x))  # the sum and the ratio now need no compensator
+
+
+def test_equal_spectra_are_doubted_at_too_low_an_order():
+    for seed in range(5):
+        x = coloured([SMOOTH[0]] * 2, 500, seed) @ MIXING.T
+        with pytest.warns(bss.SeparationWarning, match="one spectrum"):
+            bss.LinearICA(markov_order=2).fit(x)
+
+
+def test_squared_sensors_that_are_all_near_zero_at_once_are_doubted():
+    s = coloured(SMOOTH, 600) * np.tanh((np.arange(600)[:, None] - 300) / 40) ** 4
+    with pytest.warns(bss.SeparationWarning) as caught:
+        bss.SquareLawICA().fit((s @ MIXING.T) ** 2)
+    assert "signs cannot be identified" in str(caught[-1].message)
+
+
+def test_a_long_record_is_used_in_full_for_sharp_and_nearly_gaussian_sources():
+    rng = np.random.default_rng(0)
+    s = np.column_stack([rng.uniform(-1, 1, 200_000), rng.logistic(size=(200_000, 3))])
+    y = bss.LinearICA().fit_transform(s @ rng.normal(size=(4, 4)))
+    assert decibels(s[:, :1], y) > 55
+    assert decibels(s, y) > 35  # the Cramér-Rao bound is about 42 dB
 
 
 def test_the_rarest_samples_of_a_long_record_are_not_thrown_far_out():

@@ -35,8 +35,13 @@ def floor(x: Array) -> Array:
 
 def restore(smoother: Smoother, x: Array) -> Array:
     """The mixtures. One overall sign is unknowable; the first sensor's mean is made positive."""
-    u = smoother.smooth(x, _signed(smoother, x)[0])
+    u = smoother.smooth(x, _signed(smoother, x).u)
     return u if u[0].sum() >= 0 else -u
+
+
+def turns(smoother: Smoother, x: Array) -> Array:
+    """The times from which the mixtures may be upside down."""
+    return _signed(smoother, x).turns
 
 
 def learn(
@@ -55,13 +60,13 @@ def learn(
         x, u, _ROUNDS, rng, is_free
     )
     exact = (x.shape[1] - order) * (len(x) / 2 - np.linalg.slogdet(taps[0]).logabsdet)
-    if is_free and _signed(smoother, x)[1] > exact - _EVIDENT:
+    if is_free and _signed(smoother, x).cost > exact - _EVIDENT:
         return None, False
 
     def searched(start: Smoother) -> Found:
         found = Found(np.inf, start, u)
         for _ in range(_SEARCHES):
-            roots, cost = _signed(found.smoother, x)
+            roots, cost, _ = _signed(found.smoother, x)
             if cost > found.cost - _EVIDENT:
                 return found._replace(cost=min(cost, found.cost))
             found = Found(cost, *found.smoother.improved(x, roots, _ROUNDS, rng, is_free))
@@ -82,7 +87,7 @@ def _square(u: Array) -> tuple[Array, Array]:
     return u * u, 2 * u
 
 
-def _signed(smoother: Smoother, x: Array) -> tuple[Array, float]:
+def _signed(smoother: Smoother, x: Array) -> beam.Signed:
     """A root's error is σ/2|u|, and near zero it has a variance of about σ/2."""
     x, noise = x.clip(0), smoother.noise
     return beam.best_signs(smoother.taps, np.sqrt(x), noise**2 / (4 * x + 2 * noise))

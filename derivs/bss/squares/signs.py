@@ -84,6 +84,12 @@ class SignModel:
                 u = mended
         return u
 
+    def turns(self, u: Array) -> Array:
+        """The times from which the signals may be upside down."""
+        if self.taps is None or len(u) > _MOST_IN_BEAM:
+            return np.array([])
+        return beam.best_signs(self.taps, np.abs(u), np.zeros_like(u)).turns
+
     def doubtful(self, u: Array) -> list[tuple[int, int]]:
         """The sensors and times whose sign alone could be flipped at least cost."""
         if self.taps is None:
@@ -171,7 +177,7 @@ def _together(taps: Array, u: Array) -> Array:
     if len(u) * (len(taps) - 1) <= _JOINT_BITS:  # the work doubles with each
         return _best_flips(taps, u, [[j] for j in range(len(u))])
     if len(u) <= _MOST_IN_BEAM:
-        u = beam.best_signs(taps, np.abs(u), np.zeros_like(u))[0]
+        u = beam.best_signs(taps, np.abs(u), np.zeros_like(u)).u
     return _in_turn(taps, u)
 
 

@@ -20,10 +20,21 @@ def test_exact_roots_get_signs_as_likely_as_the_true_ones():
         errors = sum(tap @ v[:, 2 - lag : 400 - lag] for lag, tap in enumerate(taps))
         return np.sum(errors**2) / 2 - 398 * np.linalg.slogdet(taps[0]).logabsdet
 
-    found, cost = beam.best_signs(taps, np.abs(u), np.zeros_like(u))
+    found, cost, _ = beam.best_signs(taps, np.abs(u), np.zeros_like(u))
     np.testing.assert_array_equal(np.abs(found), np.abs(u))
     assert abs(cost - cost_of(found)) < 0.1
     assert cost < cost_of(u) + 1
+
+
+def test_signals_that_all_rest_at_zero_may_go_on_upside_down():
+    time = np.arange(600)
+    u = np.array([np.sin(0.1 * time), np.cos(0.13 * time)])
+    taps = starts.prediction_error(u + 1e-3 * np.random.default_rng(0).normal(size=u.shape), 3)
+    assert not len(beam.best_signs(taps, np.abs(u), np.zeros_like(u)).turns)
+    u[:, :40] = u[:, 300:310] = 0
+    turns = beam.best_signs(taps, np.abs(u), np.zeros_like(u)).turns
+    assert len(turns)
+    assert np.abs(turns - 310).max() < 5
 
 
 def test_four_fairly_smooth_sensors_are_restored_blind():
