@@ -36,7 +36,9 @@ _SECONDS_IN_DOUBT = 1.0
 _SECONDS_TO_GLANCE = 0.5
 # How far a result that is printed with decimals may be from the truth.
 _ROUNDING = 0.02
-_SMALL_EDIT = re.compile(r"has the wrong sign|must be [^()]*$")
+_SMALL_EDIT = re.compile(
+    r"wrong sign|must be (multiplied by|divided by|(?!\w+ by))\s?-?(\d\d?(/\d\d?)?|[^\W\d][\w\[\], ]*(\^\d)?)$"
+)
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,9 @@ def evidence_of(verdict: Verdict) -> Evidence:
     is_edit = bool(_SMALL_EDIT.search(cause.message))
     if cause.kind == "term" and is_edit:
         return Evidence.INNER_SLIP
-    is_plain = cause.kind in ("sign", "factor", "term") and (is_edit or "(" not in cause.message)
-    return Evidence.SLIP if is_plain or cause.kind == "symbol" else Evidence.REPAIR
+    is_short = cause.kind == "term" and "(" not in cause.message and " by " not in cause.message
+    is_plain = cause.kind in ("sign", "symbol") or (cause.kind == "factor" and is_edit)
+    return Evidence.SLIP if is_plain or is_short else Evidence.REPAIR
 
 
 class Trial:
@@ -190,8 +193,9 @@ class Trial:
         if any(map(is_zero, self.around.passage.chain.sides)):
             first = next((token for token in self.sides[1].tokens if token.text != "-"), None)
             has_factor = bool(first and (first.is_number or first.text == r"\frac"))
-            is_dropped = cause.kind == "factor" and not has_factor
-            if is_dropped or evidence_of(verdict) < Evidence.SLIP:
+            if cause.kind in ("factor", "") and not (
+                has_factor and evidence_of(verdict) >= Evidence.SLIP
+            ):
                 return "a factor may have been dropped to solve for zero"
         return ""
 

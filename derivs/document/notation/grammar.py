@@ -18,7 +18,7 @@ from derivs.document.notation.tree import (
     product,
     tree,
 )
-from derivs.document.skips import Missing, Skip
+from derivs.document.skips import Evidence, Missing, Skip
 from derivs.formula.read.latex.layout import BRACKETS, RELATIONS, ROW, without_punctuation
 from derivs.formula.read.latex.tokens import Item, split, walk
 from derivs.formula.read.latex.vocabulary import THIN
@@ -134,14 +134,15 @@ class Parser(Reader):
 
     def _pass_over(self, macro: Item) -> bool:
         """An undefined macro may only style what follows, or be a name. That can give a proof."""
-        self.habits.doubt(f"the macro `{macro.text}` is never defined")
         ahead = 1 + (self.peek(1).text == "[" and self.peek(2).text == "{")
         is_style = self.peek(ahead).braced or self.peek(ahead).text == "{"
-        if is_style or (self.at == 0 and self.peek(1).text == r"\frac"):
+        is_style |= self.at == 0 and self.peek(1).text == r"\frac"
+        unless = Evidence.INNER_SLIP if is_style else Evidence.SLIP
+        self.habits.doubt(f"the macro `{macro.text}` is never defined", unless)
+        if is_style:
             self.at += ahead
             self.habits.choices.notes[f"`{macro.text}` is read as only styling what follows"] = None
-            return True
-        return False
+        return is_style
 
     def _primary(self) -> Tree:
         item = self.take()
@@ -241,12 +242,30 @@ class Parser(Reader):
                 start = self.at
                 while self.peek().text == "'":
                     self.at += 1
-                base = self._primed(base, self.at - start)
+                order, point = self.at - start, self._lone_argument()
+                if point and base.op != "name" and not self.habits.primes_transpose:
+                    self.at += 1
+                    return tree(
+                        "derivative", self._taken_at(base, point), *[point] * order, text="d"
+                    )
+                base = self._primed(base, order)
             elif (script := self.take()).text == "^":
                 base = self._raised(base, names.unbraced(script.args[0]))
             else:
                 base = self._lowered(base, names.unbraced(script.args[0]))
         return base
+
+    def _lone_argument(self) -> Tree | None:
+        is_bracket = self.peek().text == "("
+        return names.whole_name(self.peek().args[0], self.habits.letters) if is_bracket else None
+
+    def _taken_at(self, function: Tree, point: Tree) -> Tree:
+        r"""`(f g)(x)` and `(f \circ g)(x)`."""
+        if function.op == "hadamard":
+            return self._taken_at(function.args[0], self._taken_at(function.args[1], point))
+        if function.op == "name" and function.text in self.habits.primed:
+            return tree("call", function, point)
+        return function.map(lambda part: self._taken_at(part, point))
 
     def _primed(self, base: Tree, order: int) -> Tree:
         if order == 1 and (base.is_bold or self.habits.primes_transpose):

@@ -154,11 +154,12 @@ def entries(bracket: Item) -> list[list[Item]]:
     r"""The arguments in a bracket, where `x_1, \dots, x_n` is `x`."""
     found = [entry for entry in split(unbraced(bracket.args[0]), *SEPARATORS) if entry]
     for at, entry in enumerate(found[1:-1], 1):
-        if all(item.text == "." or "dots" in item.text for item in entry):
+        if entry[0].text == r"\dots":
             base = found[at + 1][:1]
             first = min(i for i in range(at + 2) if found[i][0].text == base[0].text or i == at)
-            return [*found[:first], base, *found[at + 2 :]]
-    return found
+            found = [*found[:first], base, *found[at + 2 :]]
+            break
+    return [entry for entry in found if entry[0].text != r"\dots"]
 
 
 def moment_name(name: Tree, bracket: Item) -> Tree | None:

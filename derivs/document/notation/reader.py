@@ -22,6 +22,8 @@ class Habits(Protocol):
     choices: Choices
     letters: Set[str]
     primes_transpose: bool
+    # The names that are printed as `f'(...)`.
+    primed: set[str]
 
     def is_call(self, name: Tree, bracket: Item, is_primed: bool) -> bool: ...
     def doubt(self, why: str, unless: Evidence = ...) -> None: ...

@@ -29,6 +29,8 @@ class Choosing:
         self.variables: list[Tree] = []
         # Of the former, those that the link mentions just once.
         self.lone_operands: set[str] = set()
+        # Whether it is read as a general rule, which no definition bears on.
+        self.is_general = False
         self.held_keys: set[str] = set()
         # The names whose definitions are being put in, and that so stand for variables.
         self.open: list[str] = []
@@ -39,6 +41,9 @@ class Choosing:
         key = name.text
         # `p(x)` and `p(y | x)` are different functions.
         event = base_of(min(args[0].keys, default="")) if args and key in _PROBABILITIES else ""
+        if self.is_general:
+            self.draft.is_schematic |= bool(self.context.around.definitions(key))
+            return None
         if key in self.open:
             if self.open[-1] != key:
                 self.context.doubt(f"the definition of `{key}` goes round in a circle")
@@ -198,6 +203,8 @@ class Choosing:
             )
         elif not around.is_certain(chosen):
             doubt(f"another definition of `{key}` may be meant", Evidence.SLIP)
+        elif not (around.is_near(place) or around.text.confirmed[chosen]):
+            doubt(f"the definition of `{key}` stands far off", Evidence.REPAIR)
 
 
 @lru_cache(maxsize=256)

@@ -111,13 +111,16 @@ class Derivatives(Ranges):
     def unnamed(self, part: Tree, operand: Tree, bindings: Bindings) -> Tree:
         """A prime or a gradient, by the arguments of its function or else the usual variables."""
         order, called = int(part.text), operand
-        while called.op == "neg" or called.text in ("log", "ln"):
+        while called.op == "neg" or (
+            called.text in ("log", "ln") and called.args[0] not in self.variables
+        ):
             called = called.args[0]
         if called.op == "call" and not called.text:
             name, *args = called.args
-            if any(arg.op != "name" for arg in args) and called is operand:
-                return self._at_point(name, args, order, part.op == "prime", bindings)
-            variables = args
+            is_plain = all(arg.op == "name" for arg in args)
+            if not is_plain and called is operand and part.op == "gradient":
+                return self._at_point(name, args, order, False, bindings)
+            variables = args if is_plain else self.variables[:1]
         else:
             found = self.definition(called, []) if called.op == "name" else None
             variables = self.context.signature(found) if found else []

@@ -190,8 +190,10 @@ class Naming(Inlining):
             note = f"`{key}` is read as an arbitrary function"
             if not context.choices.either(f"meaning of {key}", note):
                 context.choices.notes[f"`{key}` is read as the function `{usual[0]}`"] = None
-                if not any(word in context.around.text.prose for word in usual[1]):
-                    context.doubt(f"`{key}` is never defined", Evidence.SLIP)
+                is_said = any(word in context.around.prose for word in usual[1])
+                context.doubt(
+                    f"`{key}` is never defined", Evidence.REPAIR if is_said else Evidence.SLIP
+                )
                 return applied(usual[0] + primes, *args)
         if key in context.variables and key not in self.operands:
             # As in the derivative by x(t).

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from derivs.document.notation.names import unmarked
-from derivs.document.notation.tree import Tree, applied, number, tree
+from derivs.document.notation.tree import DERIVATIVES, Tree, applied, number, tree
 from derivs.document.resolve import expectations, implicit
 from derivs.document.resolve.derivatives import Derivatives
 from derivs.document.resolve.draft import Draft
@@ -23,6 +23,8 @@ class Resolver(Derivatives):
         # What a bracket means depends on the variables, which only a parse can tell.
         survey(self, [self.context.parse(side) for side in (subject, answer)])
         trees = [self.context.parse(side) for side in (subject, answer)]
+        if trees[1].has(*DERIVATIVES) or any(p.op == "call" and p.text for p in trees[1].walk()):
+            self.is_general = self.context.choices.either("general", "It is read as a general rule")
         equation = self._implicit()
         point = _point_of(*trees)
         # The `t` of `b^t x_t` is the index.

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from derivs.document.notation.tree import DERIVATIVES, Tree
+from derivs.document.notation.tree import DERIVATIVES, Tree, tree
 from derivs.document.resolve.dependence import Rate
 from derivs.document.resolve.naming import TIME, Naming, undotted
 from derivs.document.skips import Skip
@@ -59,7 +59,10 @@ def _survey(naming: Naming, side: Tree) -> list[Tree]:
 def _variables(naming: Naming, part: Tree, is_whole_side: bool) -> list[Tree]:
     context, is_primed = naming.context, part.op == "call"
     operand, *variables = part.args
-    operand, given = _unwrapped(operand), variables * is_primed
+    is_usual = part.op != "derivative" and _unwrapped(operand).text in ("x", "t")
+    operand, given = operand if is_usual else _unwrapped(operand), variables * is_primed
+    if part.op == "prime" and operand.op == "call" and any(x.op != "name" for x in operand.args):
+        operand = tree("add", operand)
     if operand.op == "call":
         operand, *given = operand.args
         variables = variables or given
@@ -77,6 +80,7 @@ def _variables(naming: Naming, part: Tree, is_whole_side: bool) -> list[Tree]:
         usual = ([x for x in group if x in known] for group in _USUAL_VARIABLES)
         keys = next(filter(None, usual), ["x"])
         variables = [Tree("name", text=x) for x in keys if x != operand.text]
+        variables = variables[: 1 if part.op == "prime" else None]
     if operand.op == "name" and all(arg.op == "name" for arg in given):
         if given:
             context.dependence.printed.setdefault(operand.text, given)

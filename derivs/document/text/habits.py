@@ -14,8 +14,10 @@ from derivs.formula.read.latex.tokens import Item, split, walk
 
 _USUAL_INDICES, _SAMPLE_INDICES = "ijklmnt", "ijkmn"
 _SUMMED = re.compile(r"\\(?:sum|prod) (?:\^ (?:\{ [^{}]*\}|\S+) )?_ (?:\{ )?([a-z]) ")
+_PAIRED = re.compile(r"\\(?:delta|partial [A-Za-z]) _ \{ ([i-np-s]) (?:, )?([i-np-s]) \}")
 _STEPPED = re.compile(r"\^ \{ [(\[] ([j-z]) [-+] 1 [)\]]")
 _FIRST = re.compile(r"(?<!\S)\\?([a-zA-Z]+)(?: \})? (?:_ (?:\{ [^{}]*\}|\S+) )?\^ (?:1|\{ 1 \}) ")
+_COUNTERS = {"k", "l", "L", r"\ell"}
 # What a raised letter can be, other than a label.
 _NO_LABELS = {"i", "j", "T", "t", "n", "p", "x", "y", "z", "d"}
 
@@ -25,10 +27,12 @@ def letters_of(passages: list[Passage]) -> set[str]:
     text = "".join(f"{token.text} " for passage in passages for token in passage.chain.tokens)
     summed, labels = {*_SUMMED.findall(text)}, _raised_labels(passages)
     raised = {*_SAMPLE_INDICES, *summed} - labels - ({*_STEPPED.findall(text)} - summed)
+    paired = {letter for pair in _PAIRED.findall(text) for letter in pair}
     layered = {f"{base}^1" for base in _FIRST.findall(text) if base not in "xype"}
     return {
         *_USUAL_INDICES,
         *summed,
+        *paired,
         *layered,
         *(f"^{x}" for x in raised),
         *(f"^^{x}" for x in labels),
@@ -37,14 +41,16 @@ def letters_of(passages: list[Passage]) -> set[str]:
 
 def _raised_labels(passages: list[Passage]) -> set[str]:
     """The letters above a variable of differentiation, and those that stand nowhere but above."""
-    varied, raised, others = set[str](), set[str](), set[str]()
+    varied, raised, counted, others = (set[str]() for _ in range(4))
     for side in (side for p in passages if p.is_displayed for side in p.chain.sides):
         for item in walk(side.loose_items):
             if parts := fraction_parts(item):
                 varied |= {*_raised(parts[1])}
                 raised |= {*_raised(parts[0])}
+            counted |= {x for arg in item.args for x in _raised(arg)} & _COUNTERS
+        counted |= {*_raised(side.loose_items)} & _COUNTERS
         others |= {*_not_raised(side.loose_items)}
-    return (varied | (raised - others)) - _NO_LABELS
+    return (varied | ((raised | counted) - others)) - _NO_LABELS
 
 
 def _raised(items: list[Item]) -> Iterator[str]:
