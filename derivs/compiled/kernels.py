@@ -53,7 +53,7 @@ class Graphs:
 
 def kernel(
     model: ModelLike, formula: Any, *, cpu: str | None = None, threads: int | None = None
-) -> ModelKernel | ArrayKernel | Mending:
+) -> ModelKernel | ArrayKernel | Mending | Solving:
     """Compile a formula, the name of an entry of [kernels], or a list of them in one pass.
 
     >>> kernel(Model(data={"x": "real"}), "partial(x^3, x)")(x=2.0)
@@ -62,6 +62,15 @@ def kernel(
     `cpu` is "avx512", "avx2", "sse2" or "neon"; by default it is this machine's.
     """
     model = load(model)
+    given = _kernel(model, formula, cpu, threads)
+    if model.unknowns.keys().isdisjoint(given.names):
+        return given
+    return Solving(given, model, formula, Machine(cpu, threads))
+
+
+def _kernel(
+    model: Model, formula: Any, cpu: str | None, threads: int | None
+) -> ModelKernel | ArrayKernel | Mending:
     with at(model.place):
         found = pieces(model).routine(formula)
     if isinstance(found, Routine):
@@ -103,6 +112,28 @@ def fuse(
     outputs = [node for graphs in values for node in flat(graphs.outputs)]
     outputs += [build("sum", node) for graphs in totals for node in flat(graphs.outputs)]
     return Kernel(outputs, list(dict.fromkeys(a for t in values + totals for a in t.arguments)))
+
+
+class Solving:
+    """A kernel that holds unknowns. A call by names that gives none of them solves for them."""
+
+    def __init__(self, given: Any, model: Model, formula: Any, machine: Machine) -> None:
+        self._given, self._model, self._formula, self._machine = given, model, formula, machine
+        self.names = given.names
+
+    def __call__(self, /, *values: Any, **named: Any) -> Any:
+        if values or not self._model.unknowns.keys().isdisjoint(named):
+            return self._given(*values, **named)
+        return self._solving(**named)
+
+    def __repr__(self) -> str:
+        return repr(self._given)
+
+    @cached_property
+    def _solving(self) -> ArrayKernel:
+        with at(self._model.place):
+            routine = pieces(self._model).solving(self._formula)
+        return ArrayKernel(routine, self._model, self._machine)
 
 
 class ModelKernel(Kernel):
@@ -190,15 +221,17 @@ class Pieces:
         """For a formula, or a list of them. A name in [kernels] stands for its entry."""
         model = self.model
         if isinstance(formula, list | tuple):
-            entries = [self._entry(part) for part in formula]
-            parts = [model.kernels.get(e, p) for e, p in zip(entries, formula, strict=True)]
-            return _ready(Routines(model, self.thorough).formulas("kernel", parts))
+            return _ready(Routines(model, self.thorough).formulas("kernel", self._text(formula)))
         if (name := self._entry(formula)) is not None:
             return self._saved(name) or _ready(Routines(model, self.thorough).entry(name))
         for name, entry in model.kernels.items():
             if isinstance(formula, str) and entry == formula and (saved := self._saved(name)):
                 return saved
         return _ready(Routines(model, self.thorough).formulas("kernel", formula))
+
+    def solving(self, formula: Any) -> Routine:
+        """Likewise, with the unknowns solved for."""
+        return _for_machine(self._routines.solving(self._text(formula)))
 
     @cached_property
     def inverse(self) -> dict[str, Node]:
@@ -234,6 +267,11 @@ class Pieces:
     @cached_property
     def hessian(self) -> list[list[Node]]:
         return list(map(list, _direct(bends_of_each_sample(Derivation(self.model))).outputs))
+
+    def _text(self, formula: Any) -> Any:
+        if isinstance(formula, list | tuple):
+            return [*map(self._text, formula)]
+        return self.model.kernels.get(self._entry(formula), formula)
 
     def _entry(self, formula: Any) -> Any:
         """The entry of [kernels] that is meant. A declared name keeps its meaning."""

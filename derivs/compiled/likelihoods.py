@@ -17,6 +17,7 @@ from derivs.data.samples import read_data
 from derivs.data.tables import Array, Columns
 from derivs.errors import InputError, at
 from derivs.formula.graph import (
+    FALSE,
     UNDEFINED,
     ZERO,
     Node,
@@ -29,7 +30,7 @@ from derivs.formula.graph import (
     where,
 )
 from derivs.formula.operations import SUMS
-from derivs.lower.arrays.roots import unknown_values
+from derivs.lower.arrays.roots import solution
 from derivs.lower.catalogue import LIKELIHOODS, has_array_likelihood
 from derivs.lower.derivation import Derivation
 from derivs.lower.routine import MINUS_INFINITY, flat
@@ -42,9 +43,9 @@ from derivs.native.program import Machine
 
 _BLOCK = 4096  # rows
 _FLOAT = np.dtype(float)
-# Each sample's results count as a further order.
-_ROUTINES = (*LIKELIHOODS, "sample_loglik_and_gradient")
-_BY_ROW = len(LIKELIHOODS)
+# Each sample's results count as a further order, as does why unknowns have no values.
+_ROUTINES = (*LIKELIHOODS, "sample_loglik_and_gradient", "failure")
+_BY_ROW, _FAILURE = len(LIKELIHOODS), len(LIKELIHOODS) + 1
 
 
 def likelihood(
@@ -74,7 +75,12 @@ def likelihood(
     scale = rows if reduction == "sum" else 1
     if has_array_likelihood(model):
         return _OfArrays(
-            model, rows, scale, ArrayData(model, columns, sizes or {}, machine, is_checked=True)
+            model,
+            rows,
+            scale,
+            ArrayData(
+                model, columns, sizes or {}, machine, is_checked=solution(model).is_lost is FALSE
+            ),
         )
     given_sizes(model, sizes or {})
     if sum(column.nbytes for column in columns.values()) <= MEMORY:
@@ -196,8 +202,25 @@ class _OfArrays(Likelihood):
             with at(self.model.place):
                 routine = pieces(self.model).of_arrays(_ROUTINES[order])
             evaluation = Evaluation(routine, self._data, sizes, order == _BY_ROW)
-            self._evaluations[key] = evaluation.function()
+            function = evaluation.function()
+            if order != _FAILURE and solution(self.model).has_several is not FALSE:
+                function = partial(self._if_solved, function, sizes)
+            self._evaluations[key] = function
         return self._evaluations[key]
+
+    def _if_solved(self, function: Callable[[Array], Array], sizes: Sizes, theta: Array) -> Array:
+        """−inf must not stand for a likelihood that is ambiguous, or that may well exist."""
+        results = function(theta)
+        failure = np.isneginf(results[..., 0]).any() and self._evaluation(_FAILURE, sizes)(theta)[0]
+        if not failure:
+            return results
+        found = "there are several solutions" if failure > 0 else "the search found no solution"
+        listed = ", ".join(f"`{name}`" for name in self.model.unknowns)
+        raise InputError(
+            f"{found} for {listed} at theta = {theta}",
+            "Narrow the domains of the unknowns to the solution that you mean.",
+            self.model.place,
+        )
 
 
 class _OfScalars(Likelihood):
@@ -342,7 +365,7 @@ def _refuse_unknowns(model: Model) -> None:
         raise InputError(cause, "Use `model.with_noise({})` for the likelihood of exact data.")
     if not model.sources and not model.entries.tables["loglik"]:
         raise InputError("the model has no likelihood", "Give it `loglik`, or a [mixing].")
-    unknown_values(model)
+    solution(model)
     undeclared = [source for source in model.sources if source not in model.densities]
     for source in (
         undeclared if has_array_likelihood(model) else Derivation(model).moved(undeclared)

@@ -11,7 +11,7 @@ from derivs.formula.arrays.axes import has_arrays
 from derivs.formula.graph import Node, contains, plain
 from derivs.lower import likelihood
 from derivs.lower.arrays.derivation import ArrayDerivation
-from derivs.lower.arrays.roots import unknown_values
+from derivs.lower.arrays.roots import solution
 from derivs.lower.derivation import Derivation
 from derivs.lower.naming import Namer
 from derivs.lower.routine import Library, Routine
@@ -30,6 +30,8 @@ _MAKERS: dict[str, Callable[[Derivation, str], Routine]] = {
 _ARRAY_MAKERS: dict[str, Callable[[ArrayDerivation, str], Routine]] = {
     "inverse": ArrayDerivation.inverse,
     "mixing": ArrayDerivation.mixing,
+    "unknowns": ArrayDerivation.unknowns,
+    "failure": ArrayDerivation.failure,
     **{
         name: partial(ArrayDerivation.of_all_samples, order=i) for i, name in enumerate(LIKELIHOODS)
     },
@@ -68,6 +70,10 @@ class Routines:
         is_array = _needs_tensors(*map(model.expand, each))
         return (self._of_arrays if is_array else self._of_scalars).formulas(name, formulas)
 
+    def solving(self, formulas: Any) -> Routine:
+        """Like `formulas`, but it solves for the unknowns."""
+        return self._of_arrays.formulas("kernel", formulas, solves=True)
+
     def labelled(self, routine: Routine) -> Routine:
         is_scalar = routine.shapes is None
         return replace(
@@ -98,7 +104,7 @@ def has_array_likelihood(model: Model) -> bool:
 def _has_whole_likelihood(model: Model) -> bool:
     """Whether tensors can hold it: every source and unknown has a formula, and every density."""
     try:
-        unknown_values(model)
+        solution(model)
     except InputError:
         return False
     return model.sources.keys() == model.inverse.keys() == model.densities.keys()
@@ -114,6 +120,7 @@ def own_names(model: Model) -> dict[str, str]:
     if has_array_likelihood(model):
         is_known = _has_whole_likelihood(model)
         own = [x for x in own if x in _ARRAY_MAKERS and (is_known or "loglik" not in x)]
+        own = ["unknowns"] * (is_known and bool(model.unknowns)) + own
     given = {}
     for name in own:
         given[name] = name

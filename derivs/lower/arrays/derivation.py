@@ -27,7 +27,7 @@ from derivs.lower import descriptions
 from derivs.lower.arrays.branches import with_missing_entries, with_safe_branches
 from derivs.lower.arrays.lowering import Lowering
 from derivs.lower.arrays.quadrature import with_quadrature
-from derivs.lower.arrays.roots import unknown_values
+from derivs.lower.arrays.roots import solution
 from derivs.lower.arrays.stability import Stability, requires
 from derivs.lower.derivation import computable
 from derivs.lower.likelihood import may_miss_values
@@ -83,14 +83,29 @@ class ArrayDerivation:
         parameters = [*map(self.lowering.variable, model.parameters)]
         self.derivatives = Derivatives(parameters, self.stability.leaves)
 
-    def formulas(self, name: str, formulas: Any) -> Routine:
-        """The routine for one formula, or for a list of them."""
+    def formulas(self, name: str, formulas: Any, solves: bool = False) -> Routine:
+        """For one formula, or for a list of them. It takes the unknowns, unless it `solves`."""
         model, several = self.model, isinstance(formulas, list | tuple)
         read = [model.read_value(formula) for formula in (formulas if several else [formulas])]
         expanded = [self.calculus.expand(formula) for formula in read]
+        if solves:
+            expanded = [assign(formula, solution(model).values) for formula in expanded]
         values = tuple(map(self._result, expanded))
         about = descriptions.of_formulas(model, read)
         return self._routine(name, about, values if several else values[0], names(*expanded))
+
+    def unknowns(self, name: str) -> Routine:
+        return self.formulas(name, [*self.model.unknowns], solves=True)
+
+    def failure(self, name: str) -> Routine:
+        """At valid parameters: 1 if there are several solutions, and -1 if the search failed."""
+        _, *conditions = solution(self.model)
+        several, lost = (
+            contracted(self.lowering(self.stability(where(x, 1, 0))), [SAMPLE]) for x in conditions
+        )
+        found = where(several > 0, 1, where(lost > 0, -1, 0))
+        found = where(self._is_allowed([SAMPLE], self.model.unknowns), found, 0)
+        return self._routine(name, [], found, self._arguments, RESULTS[:1])
 
     def inverse(self, name: str) -> Routine:
         model = self.model
@@ -160,7 +175,7 @@ class ArrayDerivation:
     @cached_property
     def _sources(self) -> dict[str, Node]:
         """And the unknowns, in the observations and the parameters."""
-        sources = unknown_values(self.model)
+        sources = dict(solution(self.model).values)
         for name, formula in self.model.inverse.items():
             sources[name] = assign(formula, sources)
         return sources
@@ -177,7 +192,7 @@ class ArrayDerivation:
         stable = self.stability.weighted(with_missing_entries(term, model), model.parameters)
         return self.lowering(with_safe_branches(stable))
 
-    def _is_allowed(self, over: Sequence[Node]) -> Node:
+    def _is_allowed(self, over: Sequence[Node], apart_from: Iterable[str] = ()) -> Node:
         """That parameters and sources are in the domain, for all entries and these indices."""
         model, conditions = self.model, self._definite(self.model.parameters)
         for name, interval in (model.parameters | model.sources).items():
@@ -188,7 +203,7 @@ class ArrayDerivation:
             if may_miss_values(mixing, model.sources):
                 conditions.append(entrywise(_is_close, mixing, model.calculus.variable(x)))
         tests = []
-        for condition in conditions:
+        for condition in (x for x in conditions if {*apart_from}.isdisjoint(names(x))):
             test = opened(assign(condition, self._sources))[1]
             failures = self.lowering(self.stability(where(test, 0, 1)))
             summed = in_order(failures, (i for i in failures.free if i is not SAMPLE or i in over))

@@ -1,57 +1,100 @@
-"""Writes a model's unknown as a formula, if its equation is monotone and so has one root.
+"""Writes a model's unknowns as formulas.
 
-Bisection, as a recurrence, comes near the root. From that start, held constant, each step of
+A search, as a recurrence, comes near the solution. From that start, held constant, each step of
 Newton's method makes one more derivative right. So the implicit function theorem needs no rule.
 """
 
+from collections.abc import Iterator, Mapping
+from functools import lru_cache, reduce
+from operator import or_
+from typing import NamedTuple
+
 from derivs.errors import InputError
-from derivs.formula.arrays.axes import fresh
-from derivs.formula.functions import absolute, equal
-from derivs.formula.graph import ONE, UNDEFINED, Node, all_of, number, plain, where
-from derivs.formula.intervals import Intervals, box_of
-from derivs.formula.laws.integrals import ends_of
+from derivs.formula.arrays.axes import entrywise, shape
+from derivs.formula.arrays.matrices import concat
+from derivs.formula.graph import (
+    FALSE,
+    ONE,
+    TRUE,
+    UNDEFINED,
+    ZERO,
+    Node,
+    names,
+    plain,
+    postorder,
+    where,
+)
 from derivs.formula.variables import assign
-from derivs.lower.arrays.quadrature import REACH, substitution
-from derivs.model.calculus.differentiation import derivative
+from derivs.lower.arrays.searches import Equations, by_bisection, by_newton
+from derivs.model.calculus.linear import blocks
 from derivs.model.model import Model
 
-BISECTIONS, NEWTON_STEPS = 48, 2
-# How far Newton's steps may move the start: a share of its size, and near 0 a distance.
-SHARE, DISTANCE = ONE / 10**6, ONE / 10**9
+NEWTON_STEPS = 2
 
 
-def unknown_values(model: Model) -> dict[str, Node]:
-    """NaN where the equation has no root in the unknown's interval."""
-    if not model.unknowns:
-        return {}
-    (name, interval), *others = model.unknowns.items()
-    if others or model.shape_of(name) or model.sources:
+class Solution(NamedTuple):
+    # NaN where no solution was found in the domain, and where several were.
+    values: Mapping[str, Node]
+    has_several: Node
+    # That Newton's method found none, which does not show that there is none.
+    is_lost: Node
+
+
+@lru_cache(maxsize=32)
+def solution(model: Model) -> Solution:
+    _refuse_unsolvable(model)
+    values: dict[str, Node] = {}
+    several, lost, all_exist = [], [], TRUE
+    for unknowns, residual in _in_order(model):
+        # An assumption chooses among the solutions, once all its unknowns have values.
+        later = model.unknowns.keys() - {*unknowns, *values}
+        rules = [
+            assign(rule, values)
+            for rule in map(plain, model.domain.assumptions)
+            if later.isdisjoint(names(rule)) and not {*unknowns}.isdisjoint(names(rule))
+        ]
+        equations = Equations(model, unknowns, assign(residual, values), rules)
+        search = by_newton if shape(residual) else by_bisection
+        start, is_found, are_several = search(equations)
+        root, slopes = start, equations.fixed_slopes(start)
+        for _ in range(NEWTON_STEPS):
+            root = entrywise(Node.__sub__, root, equations.step(root, slopes))
+        exists = is_found & ~are_several & equations.is_settled(start, root)
+        values |= equations.parts(entrywise(Node.__mul__, root, where(exists, 1, UNDEFINED)))
+        several += [are_several] * (are_several is not FALSE)
+        lost += [all_exist & ~is_found] * (search is by_newton)
+        all_exist &= exists
+    return Solution(values, *(reduce(or_, own) if own else FALSE for own in (several, lost)))
+
+
+def _in_order(model: Model) -> Iterator[tuple[list[str], Node]]:
+    """The fewest unknowns at a time that some equations fix, and those joined."""
+    unknowns, residuals = [*model.unknowns], [*map(plain, model.domain.equations)]
+    groups = [(unknowns, residuals)] * bool(unknowns)
+    if len(unknowns) == len(residuals):
+        held = [[ONE if x in names(g) else ZERO for x in unknowns] for g in residuals]
+        finer = [([unknowns[k] for k in c], [residuals[k] for k in r]) for r, c in blocks(held)]
+        pairs = ((concat(*map(model.calculus.variable, x)), concat(*g)) for x, g in finer)
+        groups = finer if all(shape(x) == shape(g) for x, g in pairs) else groups
+    for own, equations in groups:
+        is_one_number = len(own) == 1 and not model.shape_of(own[0])
+        yield own, equations[0] if is_one_number and not shape(equations[0]) else concat(*equations)
+
+
+def _refuse_unsolvable(model: Model) -> None:
+    if model.unknowns and model.sources:
         raise InputError(
-            "a likelihood can solve for only one unknown number, and none beside a mixing",
-            "Define the others by formulas.",
+            "derivs cannot solve for unknowns beside a mixing", "Define them by formulas."
         )
-    residual = plain(model.domain.equations[0])
-    slope = derivative(residual, {name: ONE})
-    signs = Intervals(box_of(model.domain.intervals))(slope).signs
-    if signs not in ({1}, {-1}):
-        raise InputError(
-            f"the equation for `{name}` is not shown to rise or fall, so it may have several roots",
-            "Narrow the domains to one branch.",
-        )
-
-    def point(t: Node) -> Node:
-        return substitution(t, *ends_of(interval.low, interval.high))[0]
-
-    k, last = fresh(number(BISECTIONS)), number(BISECTIONS)
-    t = Node("earlier", value=0, indices=(k - 1,))
-    height = min(signs) * assign(residual, {name: point(t)})
-    # Where the equation overflows to NaN, the root is nearer the middle.
-    goes_down = (height > 0) | (~(height <= 0) & (t > 0))
-    following = t + where(goes_down, -2, 2) * REACH / 2**k
-    steps = Node("array", (where(equal(k, 1), 0, following),), indices=(k,))
-    found = point(Node("recurrence", (steps,), 0, (last,)))
-    root = start = Node("peak", (found,), indices=(fresh(ONE),))
-    for _ in range(NEWTON_STEPS):
-        root = root - assign(residual / slope, {name: root})
-    is_near = absolute(root - start) <= SHARE * absolute(start) + DISTANCE
-    return {name: root * where(all_of([is_near, *interval.conditions(root)]), 1, UNDEFINED)}
+    for whole in (*map(model.calculus.variable, model.unknowns), *model.domain.equations):
+        if len(shape(whole)) > 1:
+            raise InputError(
+                "derivs cannot solve for a matrix, or with an equation of matrices",
+                "Give the rows or the entries names of their own.",
+            )
+    for node in postorder(*map(plain, model.domain.equations)):
+        if node.op == "recurrence" and (held := [x for x in names(node) if x in model.unknowns]):
+            raise InputError(
+                f"derivs cannot solve for `{held[0]}`, which a recurrence holds",
+                "Declare it under [parameters].",
+            )

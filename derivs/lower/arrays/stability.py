@@ -6,6 +6,7 @@ another such factor. That gives log-sum-exp and softmax.
 """
 
 from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 
 from derivs.formula.arrays.axes import array
 from derivs.formula.domain import Interval
@@ -99,6 +100,14 @@ class _Pass:
         self.is_term = is_term
         self.leaves, self.shifted, self.to_shift, self.finish = leaves, shifted, to_shift, finish
         self._leaf = Memo[Node](lambda node, _: self._rewritten(node), lambda _: ())
+        self._is_guarded = True
+
+    @cached_property
+    def _searching(self) -> "_Pass":
+        """A peak only gives a start, and the search for one may pass where it is undefined."""
+        inner = _Pass(self.leaves, self.shifted, self.to_shift, self.finish, self.is_term)
+        inner._is_guarded, inner._searching = False, inner
+        return inner
 
     def formula(self, body: Node) -> Node:
         scalar, value, guard = self._stable(with_leaves(body, self._leaf))
@@ -109,6 +118,8 @@ class _Pass:
         scalar = Scalar(body, self.leaves)
         aligned = rewrite(scalar.ties.aligned(scalar.formula), _exponential_outside)
         value = whole(aligned, scalar.stable, thorough=True, summed=self.is_term)
+        if not self._is_guarded:
+            return scalar, value, ONE
         guards = Guards(scalar.stable)
         guarded = guards.applied(value, guards.needs(scalar.formula))
         return (
@@ -132,8 +143,10 @@ class _Pass:
             case "derivative":
                 start = self.formula(_at_start(node))
                 return with_leaves(node.args[0], self._leaf) * requires(build("not_nan", start))
-            case "array" | "peak":
+            case "array":
                 return with_args(node, [self.formula(node.args[0])])
+            case "peak":
+                return with_args(node, [self._searching.formula(node.args[0])])
             case op if op in _OF_ARRAYS:
                 return with_args(node, [*map(self._leaf, node.args)])
         return node

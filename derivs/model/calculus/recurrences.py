@@ -93,7 +93,8 @@ def order_of(arrays: tuple[Node, ...], names: Sequence[str] = ()) -> tuple[list[
 
     Each term must follow from terms that exist and come before it, all in one direction.
     """
-    names = names or [f"member {k + 1}" for k in range(len(arrays))]
+    # Only what a user wrote is checked for its start. A rewritten test may look before it.
+    is_written, names = bool(names), names or [f"member {k + 1}" for k in range(len(arrays))]
     directions: set[bool] = set()
     same_term: dict[int, set[int]] = {k: set() for k in range(len(arrays))}
     for k, member in enumerate(arrays):
@@ -108,7 +109,7 @@ def order_of(arrays: tuple[Node, ...], names: Sequence[str] = ()) -> tuple[list[
                 directions.add(bool(is_earlier))
             else:
                 directions |= {True, False}
-            if settled(inside(first, size), facts) is not TRUE:
+            if is_written and settled(inside(first, size), facts) is not TRUE:
                 raise InputError(
                     f"the recurrence for `{names[k]}` has no start, or too few",
                     f'Give each term that has none to follow from, as in `"{names[k]}[1]" = ...`.',
