@@ -25,6 +25,9 @@ def simulate(
         ),
     ] = None,
     noise: Noise = None,
+    size: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=NUMBER", help="A size of the model's arrays.")
+    ] = None,
     rows: Annotated[int, typer.Option("--rows", "-n", help="How many samples.")] = 1000,
     seed: Annotated[int, typer.Option(help="The same seed gives the same data.")] = 0,
     sources: Annotated[bool, typer.Option("--sources", help="Write the sources too.")] = False,
@@ -55,7 +58,15 @@ def simulate(
         refuse_to_overwrite(out)
     given = assignments(values, "--set"), assignments(laws, "--law")
     table = assignments(noise, "--noise") or None
-    columns = datasets.simulate(model, rows, *given, seed=seed, sources=sources, noise=table)
+    columns = datasets.simulate(
+        model,
+        rows,
+        *given,
+        seed=seed,
+        sources=sources,
+        noise=table,
+        sizes=assignments(size, "--size"),
+    )
     if out is None:
         sys.stdout.buffer.write(encode_table(columns, ".csv"))
     else:

@@ -114,7 +114,15 @@ def read_columns(data: Any, names: Sequence[str] | None, leeway: Leeway = STRICT
 def encode_table(columns: Columns, suffix: str) -> bytes:
     """The content of a .npz, .npy, .tsv or else CSV file that reads back exactly."""
     content, kind = io.BytesIO(), suffix.lower()
-    table = np.rec.fromarrays(list(columns.values()), dtype=[(name, "f8") for name in columns])
+    if kind != ".npz":
+        # An array has a column for each entry: x_1, x_2 and so on.
+        columns = {
+            "_".join([name, *(str(k + 1) for k in at)]): array[:, *at]
+            for name, array in columns.items()
+            for at in np.ndindex(array.shape[1:])
+        }
+    fields = [(name, "f8", array.shape[1:]) for name, array in columns.items()]
+    table = np.rec.fromarrays(list(columns.values()), dtype=fields)
     if kind == ".npy":
         np.save(content, table)
     elif kind == ".npz":

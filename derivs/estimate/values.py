@@ -1,34 +1,19 @@
 """Reads and checks the parameter values that a user gives."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from derivs.data.tables import is_inside
-from derivs.errors import InputError, at, did_you_mean
+from derivs.errors import InputError, at
 from derivs.formula.balls import to_float
 from derivs.formula.builtins import as_value
 from derivs.formula.domain import Interval
 from derivs.formula.read.text import read_text
 from derivs.formula.scope import Scope
-from derivs.model.model import Model
-
-
-def read_values(model: Model, given: Mapping[str, Any] | None) -> dict[str, float]:
-    """A value is a number or a constant formula, such as "pi/4", within its parameter's ends."""
-    if not isinstance(given, Mapping | None):
-        raise InputError("the values have no names", "Give a mapping of parameter to value.")
-    values = {}
-    for name, written in (given or {}).items():
-        if name not in model.parameters:
-            remedy = f"The parameters are: {', '.join(model.parameters) or 'none'}."
-            hint = did_you_mean(str(name), model.parameters)
-            raise InputError(f"`{name}` is not a parameter", hint + remedy)
-        values[name] = read_value(name, written, model.parameters[name])
-    return values
 
 
 def read_value(name: str, written: Any, interval: Interval) -> float:
+    """A value is a number or a constant formula, such as "pi/4", within its parameter's ends."""
     with at(f"the value of `{name}`"):
         if not is_inside(value := _number(written), interval):
             raise InputError(f"{value:g} is outside {interval}", "Give a value inside.")

@@ -67,7 +67,7 @@ class Entries:
             or not self._is_small(*declared(model), *model.domain.assumptions)
         ):
             return None
-        rules = [x for rule in model.domain.assumptions for x in self._instances(rule)]
+        rules = [x for rule in model.domain.assumptions for x in self.instances(rule)]
         for name in definite:
             matrix = np.reshape([*map(symbol, self.names(name))], self.shapes[name])
             minors = (matrix[:k, :k].tolist() for k in range(2, len(matrix) + 1))
@@ -80,11 +80,11 @@ class Entries:
         if not self._is_small(formula):
             cause = f"it has an open size, or inverts a matrix of more than {_LARGEST_MATRIX} rows"
             raise LimitError(cause, "Write it in another way.")
-        for found in self._instances(formula):
+        for found in self.instances(formula):
             return found
         raise InputError("a subscript lies outside its array", "Check the sizes.")
 
-    def _instances(self, formula: Node) -> list[Node]:
+    def instances(self, formula: Node) -> list[Node]:
         """At each value of its free indices."""
         return [rewrite(node, self._renamed) for _, node in self._unrolled.instances(formula)]
 

@@ -10,13 +10,15 @@ import numpy as np
 from numpy.random import Generator
 
 from derivs.compiled.coordinates import Box
-from derivs.data.tables import Array, read_columns
+from derivs.data.tables import Array, Table, read_columns
 from derivs.errors import InputError, LimitError, at, did_you_mean
-from derivs.estimate.simulation.laws import evaluate, read_law
+from derivs.estimate.prepare.entries import Entries, entries_for
+from derivs.estimate.prepare.layout import Layout
+from derivs.estimate.simulation.laws import each_entry, evaluate, read_law
 from derivs.estimate.simulation.measuring import measure
 from derivs.estimate.simulation.sampling import draw_continuous, draw_discrete
-from derivs.estimate.values import read_values
-from derivs.formula.graph import Node, all_of, names, plain, postorder, where
+from derivs.formula.domain import Interval
+from derivs.formula.graph import Node, all_of, names, plain, postorder, symbol, where
 from derivs.formula.write.text import to_text
 from derivs.model.file import ModelLike, load
 from derivs.model.model import Model
@@ -41,6 +43,7 @@ def simulate(
     seed: int = 0,
     sources: bool = False,
     noise: Mapping[str, str] | None = None,
+    sizes: Mapping[str, Any] | None = None,
 ) -> dict[str, Array]:
     """Draw the columns that `fit` needs, and the true sources too if asked.
 
@@ -49,6 +52,8 @@ def simulate(
     The law "continuous" or "discrete" draws a column from the model's `loglik`.
     A row that falls outside the domain or breaks an assumption is drawn again.
     The observations get the model's [noise], or the `noise` given in its place.
+    An array has its rows along the first axis. `sizes` gives those that no array among the
+    `params` or the `laws` fixes.
 
     >>> model = Model(sources={"s": "real"}, parameters={"a": "(0, oo)"}, mixing={"x": "a*s"})
     >>> simulate(model, 100, {"a": 2}, {"s": "uniform(-1, 1)"})["x"].shape
@@ -61,12 +66,20 @@ def simulate(
             raise InputError(f"`{name}` is {number!r}", f"Give a whole number from {least} up.")
     if rows > MAX_ROWS:
         raise LimitError(f"there are more than {MAX_ROWS:,} rows", "Simulate them in parts.")
-    values = read_values(model, params)
-    if missing := [name for name in model.parameters if name not in values]:
+    if model.forms and model.sources:
+        raise InputError("derivs cannot simulate a mixing with arrays", "Name each entry.")
+    if symmetric := [x for x in model.data if model.domain.form(x).is_symmetric]:
+        cause = f"derivs cannot draw the symmetric matrix `{symmetric[0]}`"
+        raise InputError(cause, "Draw a real one, and define this from it.")
+    laws = _with_declared(model, laws or {})
+    given = {x: np.asarray(law) for x, law in laws.items() if x in model.forms and np.ndim(law)}
+    entries = entries_for(model, Table(given), sizes, params)
+    values = Layout(entries, {}, None).read(params, "params")
+    if missing := [x for x in model.parameters if not values.keys() >= {*entries.names(x)}]:
         raise InputError(f"no value is given for {', '.join(missing)}", "Set every parameter.")
     with np.errstate(all="ignore"):
-        variables = _variables(model, _with_declared(model, laws or {}), rows)
-        drawn = _draw_rows(model, variables, values, rows, rng := np.random.default_rng(seed))
+        variables = _variables(entries, laws, rows)
+        drawn = _draw_rows(entries, variables, values, rows, rng := np.random.default_rng(seed))
         observed = {
             x: evaluate(g, values | drawn) + np.zeros(rows) for x, g in model.mixing.items()
         }
@@ -82,8 +95,9 @@ def _with_declared(model: Model, laws: Mapping[str, Any]) -> dict[str, Any]:
     return {name: law for name, law in model.keys["laws"].items() if name in model.data} | {**laws}
 
 
-def _variables(model: Model, laws: Mapping[str, Any], rows: int) -> dict[str, _Variable]:
+def _variables(entries: Entries, laws: Mapping[str, Any], rows: int) -> dict[str, _Variable]:
     """How to draw each source and data column, in an order that works."""
+    model = entries.model
     wanted = [*model.data, *model.sources]
     if not wanted:
         raise InputError("the model has nothing to draw", "Declare [sources] or [data].")
@@ -99,10 +113,11 @@ def _variables(model: Model, laws: Mapping[str, Any], rows: int) -> dict[str, _V
     variables = {}
     for name in wanted:
         with at(f"the law of `{name}`"):
-            variables[name] = _variable(model, name, laws.get(name, "continuous"), rows)
+            variables[name] = _variable(entries, name, laws.get(name, "continuous"), rows)
             if stray := [x for x in variables[name].needs if x in model.observations]:
                 raise InputError(f"it uses the observation `{stray[0]}`", "Use the sources.")
-    needs = {name: [x for x in v.needs if x in variables] for name, v in variables.items()}
+    whole = {x: name for name in variables for x in entries.names(name)}
+    needs = {name: [whole[x] for x in v.needs if x in whole] for name, v in variables.items()}
     try:
         return {name: variables[name] for name in TopologicalSorter(needs).static_order()}
     except CycleError as error:
@@ -110,27 +125,37 @@ def _variables(model: Model, laws: Mapping[str, Any], rows: int) -> dict[str, _V
         raise InputError(f"the laws of {cycle} form a cycle", "Give one a plain law.") from None
 
 
-def _variable(model: Model, name: str, law: Any, rows: int) -> _Variable:
+def _variable(entries: Entries, name: str, law: Any, rows: int) -> _Variable:
     if hasattr(law, "rvs"):
-        return _Variable([], lambda rng, _, index: law.rvs(size=len(index), random_state=rng))
+        # A law of numbers draws each entry, and one of vectors all at once.
+        each = entries.shapes[name] if hasattr(law, "ppf") else ()
+        return _Variable([], lambda rng, _, at: law.rvs(size=(len(at), *each), random_state=rng))
     if np.ndim(law):
-        column = read_columns({name: law}, [name]).columns[name]
+        is_array = bool(entries.shapes[name])
+        column = np.asarray(law) if is_array else read_columns({name: law}, [name]).columns[name]
         if len(column) != rows:
             raise InputError(f"it has {len(column)} values for {rows} rows", "Give one a row.")
         return _Variable([], lambda _, __, index: column[index])
     if (text := str(law).strip()) in ("continuous", "discrete"):
-        return _from_density(model, name, text == "discrete")
-    parsed = read_law(text, model)
-    return _Variable(parsed.needs, lambda rng, known, index: parsed.draw(rng, known, len(index)))
+        return _from_density(entries, name, text == "discrete")
+    parts = read_law(text, entries, name)
+    return _Variable(
+        [x for part in parts for x in part.needs],
+        lambda rng, known, at: np.column_stack([part.draw(rng, known, len(at)) for part in parts]),
+    )
 
 
-def _from_density(model: Model, name: str, is_discrete: bool) -> _Variable:
+def _from_density(entries: Entries, name: str, is_discrete: bool) -> _Variable:
+    model = entries.model
+    if entries.shapes[name]:
+        raise InputError("an array cannot be drawn from `loglik`", "Give it a named law.")
     if model.sources and name not in model.densities:
         raise InputError("it has no declared density", "Give a law such as uniform(0, 1).")
     formula = model.densities.get(name) if model.sources else None
     density = plain(model.calculus.sample_loglik) if formula is None else formula
+    [density] = each_entry(entries, density)
     needs = [other for other in names(density) if other != name]
-    varying = [other for other in needs if other in model.per_sample]
+    varying = [other for other in needs if other not in entries.parameters]
     differences = _differences(density, name)
     interval = model.domain.intervals[name]
     if interval.is_whole and not is_discrete:
@@ -154,7 +179,9 @@ def _from_density(model: Model, name: str, is_discrete: bool) -> _Variable:
             block = known | {other: known[other][rows, None] for other in varying}
             drawn, mass = quantiles(block, levels[rows])
             if not start and formula is None:
-                _require_constant_mass(model, block, mass, lambda k: quantiles(k, levels[:size])[1])
+                _require_constant_mass(
+                    entries.parameters, block, mass, lambda k: quantiles(k, levels[:size])[1]
+                )
             parts.append(drawn)
         return np.concatenate(parts)
 
@@ -171,13 +198,16 @@ def _differences(density: Node, name: str) -> list[Node]:
 
 
 def _require_constant_mass(
-    model: Model, known: dict[str, Any], mass: Array, mass_at: Callable[[dict[str, Any]], Array]
+    parameters: Mapping[str, Interval],
+    known: dict[str, Any],
+    mass: Array,
+    mass_at: Callable[[dict[str, Any]], Array],
 ) -> None:
     """A `loglik` whose mass moves with the parameters is not the density of the response."""
-    box = Box.of(model.parameters.values())
-    free = box.free(np.array([known[name] for name in model.parameters]))
+    box = Box.of(parameters.values())
+    free = box.free(np.array([known[name] for name in parameters]))
     moved = box.point(free * (1 - 0.1 / np.arange(1, len(free) + 1)) + 0.05 * (box.ends > 0))
-    other = mass_at(known | dict(zip(model.parameters, moved, strict=True)))
+    other = mass_at(known | dict(zip(parameters, moved, strict=True)))
     if np.abs(other - mass).max() > 0.005:
         raise InputError(
             "`loglik` is not its density, as its total mass changes with the parameters",
@@ -186,30 +216,38 @@ def _require_constant_mass(
 
 
 def _draw_rows(
-    model: Model,
+    entries: Entries,
     variables: dict[str, _Variable],
     values: dict[str, float],
     rows: int,
     rng: Generator,
 ) -> dict[str, Array]:
+    model = entries.model
     rules: dict[str, Node] = {
         f"`{name}` inside {interval}": all_of(ends)
         for name, interval in (model.data | model.sources).items()
-        if (ends := model.domain.ends([name]))
+        if (ends := [c for x in entries.names(name) for c in interval.conditions(symbol(x))])
     }
     # A law that mostly misses its interval is a slip; an assumption may well be rarely met.
     least = dict.fromkeys(rules, 0.5)
-    rules |= {f"`{to_text(rule)}`": rule for rule in model.domain.assumptions}
-    columns = {name: np.empty(rows) for name in variables}
+    for rule in filter(names, model.domain.assumptions):
+        rules[f"`{to_text(rule)}`"] = all_of(entries.instances(rule)) if model.forms else rule
+    columns = {name: np.empty((rows, *entries.shapes[name])) for name in variables}
     pending = np.arange(rows)
     for attempt in range(_ATTEMPTS):
         known: dict[str, Any] = dict(values)
         for name, variable in variables.items():
             with at(f"the law of `{name}`"):
-                known[name] = columns[name][pending] = variable.draw(rng, known, pending)
-                if not np.isfinite(known[name]).all():
+                drawn = np.reshape(variable.draw(rng, known, pending), (len(pending), -1))
+                if drawn.shape[1] != len(own := entries.names(name)):
+                    cause = f"it gives {drawn.shape[1]} values for each row"
+                    raise InputError(cause, f"Give {len(own)}.")
+                known |= zip(own, drawn.T.astype(float, "C"), strict=True)
+                each = np.column_stack([known[x] for x in own])
+                columns[name][pending] = each.reshape(-1, *entries.shapes[name])
+                if not np.isfinite(drawn).all():
                     raise InputError("it gives values that are not finite", "Check its formula.")
-                if name in model.domain.whole_names and np.any(known[name] % 1):
+                if name in model.domain.whole_names and np.any(drawn % 1):
                     raise InputError("it gives values that are not whole", "Use a law of counts.")
         good = np.ones(len(pending), bool)
         for text, rule in rules.items():
