@@ -224,7 +224,7 @@ class Problem:
         if self._regression:
             return finite(*self._regression.second_order(theta))
         if self.model.sources and self.programs.pieces.hessian_factors:
-            return finite(*self._large_mixing.second_order(theta))
+            return finite(*self._likelihood.second_order(theta))
         sources = {} if self.programs.inverts_itself else self.sources(theta)
         means = self.programs.second_order(*self._packed, *sources.values(), *theta.tolist())
         if not math.isfinite(rows * sum(means)):
@@ -257,8 +257,25 @@ class Problem:
         return Blocks(regression, self.arrays, self.columns, threads) if regression else None
 
     @cached_property
-    def _large_mixing(self) -> Likelihood:
+    def _likelihood(self) -> Likelihood:
         return likelihood(self.model, self.columns, reduction="sum", threads=self.programs.threads)
+
+
+class CheckedProblem(Problem):
+    """Its rows are computed exactly where they lose digits, which is slow."""
+
+    def terms(self, theta: Array) -> Array:
+        return self._likelihood.by_row(theta)[0]
+
+    def scores(self, theta: Array) -> Iterator[Array]:
+        yield self._likelihood.by_row(theta)[1].T
+
+    def _first_order(self, theta: Array) -> tuple[float, Array]:
+        value, gradient = self._likelihood(theta)
+        return value, gradient
+
+    def _second_order(self, theta: Array) -> Local | None:
+        return finite(*self._likelihood.second_order(theta))
 
 
 def outer_product(blocks: Iterable[Array]) -> Array:

@@ -1,6 +1,7 @@
 """Finds the maximum of a task's likelihood, or raises the reason why there is none."""
 
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -15,7 +16,8 @@ from derivs.estimate.noise.undeclared import blame_noise, with_allowance
 from derivs.estimate.optimise.peaks import Peak
 from derivs.estimate.prepare.task import Task
 from derivs.estimate.prepare.whitening import MOST_INFLATION, Collinear, whitened
-from derivs.estimate.problem import Problem
+from derivs.estimate.problem import CheckedProblem, Problem
+from derivs.estimate.search.ranking import distinct
 from derivs.estimate.search.refinement import refine
 from derivs.estimate.search.stages import climb_concave, search
 from derivs.estimate.search.ties import tied
@@ -29,6 +31,7 @@ _ROWS_FOR_REPEATS = 5000
 _FEW_ROWS = 20_000
 _FEW_CELLS = 5000  # of a design, which BLAS gives to one thread anyway
 _MOST_ROUNDING = 0.1  # nats
+_MOST_EXACT_ROWS, _MOST_EXACT_PEAKS = 2000, 3
 _NO_ROWS = np.zeros(0, int)
 
 
@@ -75,6 +78,12 @@ def _accurate(
     if error and not problem.programs.is_thorough:
         problem = problem.thorough()
         return _accurate(task, problem, _one_climb(problem, given, near), given, near)
+    if error and problem.rows <= _MOST_EXACT_ROWS and peaks[0].flaw in (None, "stalled"):
+        exact = CheckedProblem(problem.programs, problem.arrays, problem.stage, problem.basis)
+        best = [peaks[0], *(p for p in peaks[1:_MOST_EXACT_PEAKS] if not p.flaw)]
+        better = [replace(refine(exact, p.theta), arrivals=p.arrivals) for p in best]
+        if not (better := distinct(exact, better))[0].flaw:
+            problem, peak, peaks, error = exact, peak and better[0], better, 0.0
     if peak:
         words = Wording(problem, task.layout, task.table)
         found = with_allowance(words, problem, Solution(problem, peak, [], _NO_ROWS, []))

@@ -32,11 +32,31 @@ def test_a_failure_names_the_dispersion_and_not_the_coefficients():
         fit(NEGATIVE_BINOMIAL, {"y": COUNTS, "x": X[:, :1]}, progress=False)
 
 
-def test_a_loss_that_no_rewrite_mends_is_reported():
+def test_a_loss_that_no_rewrite_mends_is_computed_exactly_or_reported():
     model = Model(
         data={"y": "real", "c": "real"},
         parameters={"a": "real"},
         loglik="c*(sqrt(c^2 + y) - c) - (y - a)^2/2",
     )
-    assert "Rounding" in fit(model, {"y": COUNTS, "c": np.full(300, 1e9)}).warnings[0]
+    found = fit(model, {"y": COUNTS, "c": np.full(300, 1e9)})
+    assert found.loglik == pytest.approx(150 * (COUNTS.mean() - COUNTS.var()), abs=1e-6)
+    assert not found.warnings
+    many = {"y": np.tile(COUNTS, 10), "c": np.full(3000, 1e9)}
+    assert "Rounding" in fit(model, many).warnings[0]
     assert not fit(model, {"y": COUNTS, "c": np.full(300, 1e3)}).warnings
+
+
+@pytest.mark.parametrize("is_series", [False, True])
+def test_standard_errors_where_only_the_derivatives_lose_digits(is_series):
+    """The mean is a/6 near a = 0."""
+    y = np.random.default_rng(0).normal(size=30)
+    y += 1e-5 / 6 - y.mean()
+    term = "-(y - (a - sin(a))/a^2)^2/2"
+    keys = {"data": {"y": "real"}, "loglik": term}
+    if is_series:
+        keys = {"sizes": ["T"], "data": {"y": "real[T]"}, "loglik": "h[T]"}
+        step = term.replace("y", "y[t]")
+        keys["define"] = {"h[1]": term.replace("y", "y[1]"), "h[t]": f"h[t - 1] + {step}"}
+    found = fit(Model(**keys, parameters={"a": "(-1, 1)"}), {"y": y}, start={"a": 0.1})
+    assert found.params["a"] == pytest.approx(1e-5, abs=1e-6)
+    assert found.stderr["a"] == pytest.approx(6 / np.sqrt(30), rel=1e-6)

@@ -83,7 +83,7 @@ class TensorAudit:
             results = self.bounds(at_point, lengths, mend)
             each = zip(self.outputs, results, failures(results), strict=True)
             results = [_exactly(exact, *own, is_summed=False) for own in each]
-        return [result.value[..., 0] for result in results]
+        return [result.value[..., 0].copy() for result in results]
 
 
 def _exactly(
