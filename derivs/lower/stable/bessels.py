@@ -32,7 +32,7 @@ def with_same_sign(product: Node) -> Node:
     """For a test of its sign alone. SciPy's scaled functions are NaN past 10⁹."""
     parts = Monomial.of(product)
     for factor, power in dict(parts.powers).items():
-        if factor.op == "besselie":
+        if factor.op in ("besselie", "besselke"):
             order, x = factor.args
             nearer = build(factor.op, order, build("max", build("min", x, _MOST), -_MOST))
             parts = parts.times(Monomial.of(nearer / factor), power)
