@@ -51,12 +51,16 @@ def _as_gram(node: Node) -> Node:
 
 
 def _shorter(node: Node) -> Node:
-    """With no pass for a sign, or for the 1 above a sigmoid."""
+    """With no pass over a whole array for a sign, a floor, or the 1 above a sigmoid."""
     match node.op, node.args:
         case "add", (a, b) if a.op == "neg":
             return b - a.args[0]
         case "mul", (a, b) if b.op == "div" and b.args[0] is ONE and b.args[1].op == "add":
             return a / b.args[1] if a.free == b.free and ONE in b.args[1].args else node
+        case "view", (source,) if parts(source).kind == "max" and parts(source).body.op == "max":
+            terms, floor = parts(source).body.args
+            if floor.op == "number":
+                return build("max", with_args(node, [with_args(source, [terms])]), floor)
         case "view", (source,) if parts(source).kind == "sum" and parts(source).summed:
             body = parts(source).body
             if body.op == "sub" and body.args[0].op == "neg":

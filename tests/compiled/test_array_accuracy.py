@@ -110,6 +110,16 @@ def test_scalars_with_sums_and_by_row():
     assert np.c_[values, scores] == pytest.approx(np.c_[lossy(x), x * lossy(x, 1)], rel=1e-9)
 
 
+def test_an_overflow_is_mended_unless_it_fills_an_integral(monkeypatch):
+    keys = {"sizes": ["p"], "data": {"x": "real[p]"}, "parameters": {"b": "real[p]"}}
+    data = {"x": np.ones((3, 1))}
+    ratio = derivs.Model(**keys, loglik="sinh(x @ b)/(cosh(x @ b) + sin(x @ b))")
+    assert derivs.likelihood(ratio, data).value([900.0]) == 1
+    monkeypatch.delattr(TensorAudit, "mended")
+    blurred = derivs.Model(**keys, loglik="log(integral(exp(-exp(x @ b + u))*phi(u), u, -oo, oo))")
+    assert derivs.likelihood(blurred, data).value([900.0]) == -np.inf
+
+
 def test_a_walk_among_ordinary_arrays_needs_few_audits_and_no_mending(monkeypatch):
     rng, audits, move = np.random.default_rng(0), [], regions.Region._moves_to
     monkeypatch.setattr(regions.Region, "_moves_to", lambda *a: audits.append(a) or move(*a))

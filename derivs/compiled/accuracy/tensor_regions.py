@@ -12,6 +12,7 @@ from derivs.compiled.accuracy.draws import Ends
 from derivs.compiled.accuracy.regions import POINTS, Region, no_change, probes
 from derivs.compiled.accuracy.survey import NUDGES, is_explained, nudged
 from derivs.compiled.accuracy.tensor_audit import Given, Lengths, TensorAudit
+from derivs.compiled.accuracy.tensor_rounding import TensorRounding
 from derivs.data.tables import Array
 from derivs.formula.graph import SAMPLES, Node
 from derivs.lower.tensors.sizes import sizes_in, value_of
@@ -21,6 +22,7 @@ from derivs.lower.tensors.sources import shape_of
 _WORK, _FEWEST_POINTS = 2**19, 3
 # Of more columns than this, only the extremes of all together are looked for.
 _WIDE = 4
+_MOST_LOST = 1000  # entries of one array in the excerpt
 
 
 class Excerpt:
@@ -70,7 +72,7 @@ class TensorLikelihood:
 
     def __call__(self, theta: Array, results: Array) -> Array:
         """What machine code gave, mended if need be. It may have a row for each sample."""
-        if self.region.trusts(theta):
+        if self.region.trusts(theta) or (results.ndim == 1 and self._is_lost(theta, results[0])):
             return results
         given = {**self._data(), **{x: theta[k] for x, k in self._inputs.items()}}
         floors = self._excerpt.bulk * no_change(theta[:, None], self._order)[:, 0]
@@ -82,6 +84,18 @@ class TensorLikelihood:
         for places, values in zip(self._places, found, strict=True):
             results[..., places] = values
         return results
+
+    def _is_lost(self, theta: Array, value: float) -> bool:
+        """Whether there is no value, and too many terms are in doubt to look for one.
+
+        An optimiser's wild step must not cost a ball for each node of each sample's integral.
+        """
+        if np.isfinite(value):
+            return False
+        given = self._excerpt.data | {x: theta[k, None] for x, k in self._inputs.items()}
+        walk = TensorRounding(self._audit.outputs[:1]).walk(given, self._few)
+        doubts = (np.isinf(x.error).sum() for node, x in walk if node.op != "loop")
+        return bool(max(doubts) > _MOST_LOST)
 
     def _passes(self, points: Array) -> Any:
         """An error that the rounding of the inputs explains is no reason for the slow way."""
