@@ -76,14 +76,12 @@ def _kernel(
     if isinstance(found, Routine):
         return ArrayKernel(found, model, Machine(cpu, threads))
     thorough = partial(_thorough_formulas, model, formula)
-    if contains(together(flat(found.outputs)), *SUMS) and survey(
-        found.audit, model.domain.intervals
-    ):
+    has_sums = contains(together(flat(found.outputs)), *SUMS)
+    if has_sums and survey(found.audit, model.domain.intervals):
         # One sample in doubt takes all through the audit, so that must be rare.
         found = thorough()
-    return checked(
-        found, model, partial(ModelKernel, model=model, cpu=cpu, threads=threads), thorough
-    )
+    compile_ = partial(ModelKernel, model=model, cpu=cpu, threads=threads)
+    return checked(found, model, compile_, thorough)
 
 
 def checked(

@@ -5,7 +5,9 @@ from ctypes import c_double, c_ssize_t
 import numpy as np
 import pytest
 from array_models import CASES, awkward, differences, garch, hidden_markov, kalman, normal, softmax
-from emit_targets import c_library, jax, module
+from emit_targets import c_library, jax, module, truth
+
+import derivs
 
 ROWS = 70
 
@@ -49,6 +51,24 @@ def test_jax_differentiates_the_value_itself():
     gradient = jax().jit(jax().grad(lambda theta: value(**case.data, **theta)))(case.theta)
     true = differences(case.truth, case.vector).mean(axis=0)
     assert joined(gradient[name] for name in case.theta) == pytest.approx(true, rel=1e-6)
+
+
+def test_numpy_keeps_both_tails_without_branches():
+    terms = ["log(1 + exp(z))", "1/(1 + exp(-z))", "log(cosh(z))", "1 - tanh(z)^2"]
+    kernels = {f"f{k}": term for k, term in enumerate(terms)}
+    arrays = module(derivs.Model(sizes=["n"], parameters={"z": "real[n]"}, kernels=kernels))
+    z = np.array([-1000, -300, -39, -1e-9, 0, 0.07, 41, 300, 1000])
+    for name, term in kernels.items():
+        true = truth(derivs.Model(data={"z": "real"}), term, {"z": z})
+        np.testing.assert_allclose(arrays[name](z), true, rtol=1e-13)
+
+
+def test_a_weighted_square_with_weights_of_any_sign():
+    keys = {"sizes": ["n", "p"], "parameters": {"X": "real[n, p]", "w": "real[n]"}}
+    square = module(derivs.Model(**keys, kernels={"f": "X.T @ diag(w) @ X"}))["f"]
+    x, w = np.random.default_rng(0).normal(size=(9, 3)), np.arange(9.0)
+    for weights in (w, -w, w - 4):
+        assert square(x, weights) == pytest.approx(x.T * weights @ x)
 
 
 def test_generated_functions_check_shapes():
