@@ -35,8 +35,10 @@ class Workload:
     # The part of the value and gradient that the loop leaves out, from theta and the totals' means.
     finish: Callable = lambda theta, means: means
     prepare: Callable = lambda theta: theta
-    # For each order of derivative, the BLAS or LAPACK calls that no method avoids.
-    limits: dict = field(default_factory=dict)
+    # For each order of derivative, the multiplications in products that no method avoids.
+    multiplications: dict = field(default_factory=dict)
+    # Likewise, the calls of LAPACK.
+    invert: Callable | None = None
     # Whether its rows can be shared among threads.
     has_rows: bool = True
 
@@ -45,9 +47,13 @@ class Workload:
         return np.concatenate([np.ravel(value) for value in self.theta.values()])
 
 
-def gram(x):
-    """A symmetric product of the right size, which takes half the work of a general one."""
-    return lambda: x.T @ x
+def products(n, parameters, bends):
+    """A product with each row forwards and one backwards, and the Hessian's distinct sums."""
+    return {1: 2 * n * parameters, 2: n * (2 * parameters + bends)}
+
+
+def pairs(count):
+    return count * (count + 1) // 2
 
 
 def regression(n, p):
@@ -89,7 +95,13 @@ def regression(n, p):
         "loglik": "y*log(mu) + (1 - y)*log(1 - mu)",
     }
     return Workload(
-        keys, {"x": x, "y": y}, {"beta": beta}, value, closed, loop=loop, limits={2: gram(x)}
+        keys,
+        {"x": x, "y": y},
+        {"beta": beta},
+        value,
+        closed,
+        loop=loop,
+        multiplications=products(n, p, pairs(p)),
     )
 
 
@@ -143,7 +155,7 @@ def softmax(n, p=20, classes=5):
         *(keys, {"x": x, "y": y}, {"W": weights}, value, closed),
         loop=loop,
         prepare=lambda theta: theta.reshape(p, classes).T.copy(),
-        limits={2: gram(np.tile(x, classes))},
+        multiplications=products(n, p * classes, pairs(p) * pairs(classes - 1)),
     )
 
 
@@ -222,6 +234,7 @@ def mixture(n, p=4, parts=3):
     return Workload(
         *(keys, {"x": x}, theta, value, closed),
         has_hessian=False,
+        multiplications=products(n, parts * pairs(p), pairs(parts * (pairs(p + 1) - 1))),
         loop=loop,
         finish=finish,
         prepare=partial(unpacked, np),
@@ -275,7 +288,16 @@ def ica(n, p=8):
         "define": {"s": "B @ x"},
         "loglik": "logdet(B) - sum(log(cosh(s[j])), j)",
     }
-    return Workload(keys, {"x": x}, {"B": unmixing}, value, closed, loop=loop, finish=finish)
+    return Workload(
+        keys,
+        {"x": x},
+        {"B": unmixing},
+        value,
+        closed,
+        loop=loop,
+        finish=finish,
+        multiplications=products(n, p * p, p * pairs(p)),
+    )
 
 
 def garch(n):
@@ -378,9 +400,6 @@ def process(m):
     def invert():
         return linalg.lapack.dpotri(linalg.lapack.dpotrf(matrix)[0], overwrite_c=True)
 
-    def multiply():
-        return invert(), linalg.blas.dgemm(1, matrix, matrix), linalg.blas.dgemm(1, matrix, matrix)
-
     keys = {
         "sizes": ["m"],
         "data": {"x": "real[m]", "y": "real[m]"},
@@ -389,8 +408,17 @@ def process(m):
         "loglik": "-y @ inv(K) @ y/2 - logdet(K)/2 - m*log(2*pi)/2",
     }
     theta = {"s": 1.1, "length": 0.9, "sigma": 0.4}
-    limits = {1: invert, 2: multiply}
-    return Workload(keys, {"x": x, "y": y}, theta, value, closed, ("NumPy",), limits=limits)
+    # The derivative by the length must be multiplied by the inverse. The others follow from K.
+    return Workload(
+        keys,
+        {"x": x, "y": y},
+        theta,
+        value,
+        closed,
+        ("NumPy",),
+        multiplications={2: m**3},
+        invert=invert,
+    )
 
 
 BOTH = (1000, 100_000)

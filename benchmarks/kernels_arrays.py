@@ -1,21 +1,26 @@
 """Array likelihoods against their peers, in microseconds a call.
 
 "Times" is against the fastest of hand-written NumPy, Numba and JAX, and JAX's own derivatives.
-"Limit" is the time to read the data once, or if longer that of the BLAS and LAPACK calls that no
-method avoids. "Generated" is the NumPy source of `derivs generate`.
+NumPy is timed with BLAS on all its threads and on one, and the better time counts.
+"Limit" is the longest of: reading the data once; the multiplications that no method avoids, at the
+rate of BLAS on large matrices; and LAPACK's factoring and inverting. It leaves out the functions,
+such as exp. "Generated" is the NumPy source of `derivs generate`. "Memory" is the most that a first
+call allocates, beside the data.
 
 Name workloads to run only those. --quick takes the smaller n alone, and --fresh other shapes.
 """
 
 import sys
 import time
-from functools import partial
+import tracemalloc
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
 import numba
 import numpy as np
 from kernels_array_workloads import CHUNKS, FRESH, WORKLOADS, fast, regression
+from threadpoolctl import threadpool_limits
 from timing import print_table, race
 
 import derivs
@@ -94,6 +99,38 @@ def flat(results):
     return np.concatenate([np.ravel(part) for part in results])
 
 
+def best_time(run, uses_blas=True):
+    """In microseconds. Each library's idle threads spin for a while, so no two run in turns."""
+    times = []
+    for threads in (None, 1) if uses_blas else (None,):
+        with threadpool_limits(threads, "blas"):
+            time.sleep(SECONDS / 10)
+            times.append(race({"only": run}, SECONDS / 8)["only"] * 1e6)
+    return min(times)
+
+
+@cache
+def multiplication_time():
+    square = np.ones((960, 960))
+    return best_time(lambda: square @ square) / square.size / len(square)
+
+
+def limit(workload, order):
+    values = np.concatenate([column.ravel() for column in workload.data.values()])
+    reading = min(best_time(partial(run, values), False) for run in (read, read_in_parallel))
+    inverting = best_time(workload.invert) if workload.invert else 0
+    return max(reading, inverting + workload.multiplications.get(order, 0) * multiplication_time())
+
+
+def memory(model, workload, order):
+    loglik = derivs.likelihood(model, workload.data)
+    tracemalloc.start()
+    loglik(workload.theta, hessian=order == 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
 def row(name, workload, n, order):
     model, theta = derivs.Model(**workload.keys), workload.vector
     start = time.perf_counter()
@@ -107,25 +144,15 @@ def row(name, workload, n, order):
     generated = {}
     exec(*sources([model]).values(), generated)
     function = generated["loglik_and_hessian" if order == 2 else "loglik_and_gradient"]
-    values = np.concatenate([column.ravel() for column in workload.data.values()])
-    runners |= {
-        "derivs": partial(loglik, theta, order == 2),
-        "generated": partial(function, **workload.data, **workload.theta),
-        "read": partial(read, values),
-        "read in parallel": partial(read_in_parallel, values),
-        "BLAS": workload.limits.get(order, lambda: None),
-    }
-    # Each library's idle threads spin for a while, so no two run in turns.
-    times = {}
-    for key, run in runners.items():
-        time.sleep(SECONDS / 10)
-        times[key] = race({key: run}, SECONDS / 4)[key] * 1e6
-    limit = max(min(times["read"], times["read in parallel"]), times["BLAS"])
+    times = {key: best_time(run, key == "NumPy") for key, run in runners.items()}
+    # derivs is timed as it comes, whatever BLAS does.
+    times["derivs"] = best_time(partial(loglik, theta, order == 2), False)
+    times["generated"] = best_time(partial(function, **workload.data, **workload.theta))
     ratio = min(times[peer] for peer in PEERS if peer in times) / times["derivs"]
     return [
-        *(name, f"{n:,}", times["derivs"], ratio, limit),
+        *(name, f"{n:,}", times["derivs"], ratio, limit(workload, order)),
         *(times.get(peer, "") for peer in PEERS),
-        *(times["generated"], bound - start, compiled - bound),
+        *(times["generated"], bound - start, compiled - bound, memory(model, workload, order)),
     ]
 
 
@@ -135,7 +162,8 @@ if __name__ == "__main__":
     # Imports are not part of compiling.
     warm = regression(100, 2)
     derivs.likelihood(derivs.Model(**warm.keys), warm.data)(warm.vector)
-    header = ["n", "derivs", "Times", "Limit", *PEERS, "Generated", "Bind, s", "Compile, s"]
+    header = ["n", "derivs", "Times", "Limit", *PEERS, "Generated"]
+    header += ["Bind, s", "Compile, s", "Memory, MB"]
     for order, title in ((1, "Value and gradient"), (2, "With the Hessian")):
         ratios = []
 

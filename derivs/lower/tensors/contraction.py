@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations
 from typing import TypeAlias
 
@@ -159,10 +159,6 @@ def _places(tree: Tree) -> Iterator[int]:
             yield from _places(branch)
 
 
-def _depth(tree: Tree) -> int:
-    return 0 if isinstance(tree, int) else 1 + max(map(_depth, tree))
-
-
 def _volume(indices: Collection[Node]) -> int:
     return math.prod(
         NOMINAL_SAMPLES
@@ -175,28 +171,35 @@ def _volume(indices: Collection[Node]) -> int:
 
 
 def _best_order(factors: list[Node], summed: list[Node]) -> tuple[int, Tree]:
-    kept = free_in(factors).difference(summed)
+    return _ordered(tuple(f.free for f in factors), free_in(factors).difference(summed))
+
+
+@lru_cache(maxsize=1024)
+def _ordered(factors: tuple[Indices, ...], kept: Indices) -> tuple[int, Tree]:
+    volume = cache(_volume)
 
     @cache
     def result(group: frozenset[int]) -> Indices:
         """The indices that a product of some factors still has."""
-        elsewhere = free_in(f for k, f in enumerate(factors) if k not in group)
-        return free_in(factors[k] for k in group) & (kept | elsewhere)
+        needed = kept.union(*(own for k, own in enumerate(factors) if k not in group))
+        return needed & frozenset().union(*(factors[k] for k in group))
 
     def step(one: frozenset[int], other: frozenset[int]) -> int:
         a, b = result(one), result(other)
         is_matrix_product = a - b and b - a and result(one | other) != a | b
-        return _volume(a | b) * (1 if is_matrix_product else ENTRYWISE)
+        return volume(a | b) * (1 if is_matrix_product else ENTRYWISE)
 
-    best: dict[frozenset[int], tuple[int, Tree]] = {
-        frozenset([k]): (0, k) for k in range(len(factors))
+    # The cost, the depth and the tree.
+    best: dict[frozenset[int], tuple[int, int, Tree]] = {
+        frozenset([k]): (0, 0, k) for k in range(len(factors))
     }
 
     def join(one: frozenset[int], other: frozenset[int]) -> None:
-        cost = best[one][0] + best[other][0] + step(one, other)
-        new = cost, (best[one][1], best[other][1])
+        a, b, whole = best[one], best[other], one | other
         # At equal cost the shallower tree wins, since other sums are likelier to share its parts.
-        best[one | other] = min(best.get(one | other, new), new, key=lambda x: (x[0], _depth(x[1])))
+        rank = a[0] + b[0] + step(one, other), 1 + max(a[1], b[1])
+        if whole not in best or rank < best[whole][:2]:
+            best[whole] = *rank, (a[2], b[2])
 
     units = list(best)
     while len(units) > MOST_ORDERED:
@@ -209,4 +212,5 @@ def _best_order(factors: list[Node], summed: list[Node]) -> tuple[int, Tree]:
             for size in range(count - 1):
                 for partners in combinations(others, size):
                     join(one := first.union(*partners), whole - one)
-    return best[frozenset(range(len(factors)))]
+    cost, _, tree = best[frozenset(range(len(factors)))]
+    return cost, tree

@@ -106,7 +106,7 @@ def fortran(f: Function, name: str, *args: str) -> None:
         f.store(value, place := f.allocate(value.split(" ", 1)[0], 1))
         return place
 
-    module = cython_blas if name == "dgemm" else cython_lapack
+    module = cython_blas if name in ("dgemm", "dtrmm") else cython_lapack
     address = address_of(LowLevelCallable.from_cython(module, name))
     f.call_address(integer(address), "void", *map(reference, args))
 

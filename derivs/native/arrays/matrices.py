@@ -73,21 +73,41 @@ class _Lapack:
         self._info = f.allocate("i32", 1)
 
     def cholesky(self) -> Mask:
-        self.call("dpotrf", letter("L"), self.size, self.entries, self.size)
+        self._call("dpotrf", letter("L"), self.size, self.entries, self.size)
         return Mask(Lanes(self.f), (self.f.test("eq", self.f.load(self._info), "i32 0"),))
 
     def lu(self) -> None:
-        self.call("dgetrf", self.size, self.size, self.entries, self.size, self.pivots)
+        self._call("dgetrf", self.size, self.size, self.entries, self.size, self.pivots)
 
     def solve_by_cholesky(self, sides: str, count: str) -> None:
         size = self.size
-        self.call("dpotrs", letter("L"), size, count, self.entries, size, sides, size)
+        self._call("dpotrs", letter("L"), size, count, self.entries, size, sides, size)
 
     def solve_by_lu(self, sides: str, count: str, is_transposed: bool) -> None:
         how, size = letter("T" if is_transposed else "N"), self.size
-        self.call("dgetrs", how, size, count, self.entries, size, self.pivots, sides, size)
+        self._call("dgetrs", how, size, count, self.entries, size, self.pivots, sides, size)
 
-    def call(self, name: str, *args: str) -> None:
+    def invert(self, factor: str) -> None:
+        """From a copy of Cholesky's factor, in its lower triangle.
+
+        This is `dpotri`, but with the factor inverted in panels: OpenBLAS takes it column by column.
+        """
+        f, size, lower, no = self.f, self.size, letter("L"), letter("N")
+        width = f.binary("add", f.binary("sdiv", size, integer(16)), integer(_STRIP))
+
+        def at(row: str, column: str) -> str:
+            return f.offset(f.offset(factor, f.binary("mul", column, size)), row)
+
+        with f.repeat(ZERO, size, width) as done:
+            end = f.binary("sub", size, done)
+            first = f.binary("sub", end, own := f.smaller(width, end))
+            self._call("dtrtri", lower, no, own, at(first, first), size)
+            for side, weight, corner in (("L", -1.0, end), ("R", 1.0, first)):
+                how = letter(side), lower, no, no, done, own, f"double {weight}"
+                fortran(f, "dtrmm", *how, at(corner, corner), size, at(end, first), size)
+        self._call("dlauum", lower, size, factor, size)
+
+    def _call(self, name: str, *args: str) -> None:
         fortran(self.f, name, *args, self._info)
 
 
@@ -215,7 +235,7 @@ def _write_inverse(f: Function, factors: _Factors) -> None:
         with r.when(is_definite):
             if isinstance(r.matrix, _Lapack):
                 r.each_below(copy)
-                r.matrix.call("dpotri", letter("L"), r.size, r.room, r.size)
+                r.matrix.invert(r.room)
             else:
                 r.each(r.size, unit)
                 r.matrix.solve_by_cholesky(r.room, r.size)

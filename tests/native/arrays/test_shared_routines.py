@@ -49,7 +49,7 @@ def test_a_series_that_restarts_forgets_an_undefined_term():
     np.testing.assert_array_equal(terms, [np.nan, np.nan, 6, 3])
 
 
-@pytest.mark.parametrize("size", [1, 2, LAPACK_FROM - 1, LAPACK_FROM])
+@pytest.mark.parametrize("size", [1, 2, LAPACK_FROM - 1, LAPACK_FROM, 61])
 def test_small_and_large_matrices(size):
     rng = np.random.default_rng(size)
     a, b = rng.normal(size=(size, size)), rng.normal(size=size)
