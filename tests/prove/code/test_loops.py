@@ -1,6 +1,7 @@
 """Code that loops over a size. The right programs are textbook formulas."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -132,11 +133,16 @@ def counting(y):
     return total
 
 
-def counting_in_a_table(y):
-    total, seen = 0, {"steps": 0}
+@dataclass(slots=True)
+class Counter:
+    steps: int = 0
+
+
+def counting_in_an_object(y):
+    total, seen = 0, Counter()
     for term in y:
-        seen["steps"] += 1
-        total += term if seen["steps"] < 100 else 0
+        seen.steps += 1
+        total += term if seen.steps < 100 else 0
     return total
 
 
@@ -145,6 +151,6 @@ def counting_down(y):
     return sum(term * (next(left, None) is not None) for term in y)
 
 
-@pytest.mark.parametrize("function", [leaving, counting, counting_in_a_table, counting_down])
+@pytest.mark.parametrize("function", [leaving, counting, counting_in_an_object, counting_down])
 def test_a_loop_that_goes_wrong_only_after_many_steps_is_not_proved(function):
     assert check_function(MODEL, TOTAL, function).status == "undecided"

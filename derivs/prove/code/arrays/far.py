@@ -15,6 +15,8 @@ from derivs.prove.code.calling import Floats, exactly
 from derivs.prove.code.rounding import FloatProgram, blurred, rounded
 
 _EXTREME_POINTS, _MOST_VARIABLES = 6, 8
+# Libraries keep fewer digits in the tails.
+_LIBRARY_ERROR = 1e-7
 
 
 def contradiction(trial: Trial, library: Library, graph: Node) -> Floats | None:
@@ -26,7 +28,9 @@ def contradiction(trial: Trial, library: Library, graph: Node) -> Floats | None:
             result = trial.output(library, point)
             for k, computed in enumerate(program(point) if result.size == len(entries) else ()):
                 output = entry_of(result, k)
-                if not math.isfinite(output.value) or math.isclose(computed, output.value):
+                if not math.isfinite(output.value) or math.isclose(
+                    computed, output.value, rel_tol=_LIBRARY_ERROR
+                ):
                     continue
                 traced = rounded(entries[k], blurred(exactly(point), output), output)
                 if not isinstance(traced, arb) or program.leaves_range(point):

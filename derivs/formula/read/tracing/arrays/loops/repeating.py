@@ -23,7 +23,6 @@ from derivs.formula.graph import (
     ZERO,
     Node,
     build,
-    contains,
     names,
     postorder,
     replace_all,
@@ -84,6 +83,10 @@ class _Update:
         self.steps = [*dict.fromkeys(tests.values())] if rest is self.before else None
 
     def result(self) -> Node | None:
+        known = {*postorder(self.body)}
+        # An inner recurrence would take a reference to an earlier term for its own.
+        if self.own.name in names(*(x for x in known if x.op == "recurrence")):
+            return None
         body = self.as_read(self.body, lambda at: Node("earlier", (), 0, at), self.before)
         is_alone = all(x is self.before for x in postorder(body) if self._is_own(x))
         found = (self._accumulated if self.steps is None else self._filled)(body)
@@ -91,7 +94,7 @@ class _Update:
             return None
         old = entry(self.own.old, self.axes)
         whole = array(without_dead_branches(substitute(found, {self.before: old})), self.axes)
-        if not contains(body, "earlier"):
+        if not any(x.op == "earlier" for x in postorder(body, known=known)):
             return whole
         return tabulated(shape(whole), lambda *at: Node("recurrence", (whole,), 0, at))
 

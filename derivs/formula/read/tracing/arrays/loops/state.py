@@ -1,5 +1,6 @@
 """Finds what the body of a loop changes, and puts unknowns in its place."""
 
+import gc
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from inspect import getclosurevars
@@ -126,6 +127,5 @@ def _contents(thing: Any, depth: int = _DEEPEST_OBJECT) -> Any:
     if isinstance(thing, FunctionType):
         seen = getclosurevars(thing)
         thing = {**seen.nonlocals, **seen.globals}
-    if not isinstance(thing, list | tuple | set):
-        thing = (thing if isinstance(thing, dict) else getattr(thing, "__dict__", {})).values()
-    return [_contents(part, depth - 1) for part in thing]
+    attributes = getattr(thing, "__dict__", {}).values()
+    return [_contents(part, depth - 1) for part in (*attributes, *gc.get_referents(thing))]
