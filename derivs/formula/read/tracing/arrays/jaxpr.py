@@ -19,13 +19,8 @@ from derivs.formula.arrays.subscripts import settled, tidied
 from derivs.formula.graph import ONE, SAMPLES, ZERO, Node, postorder, replace_all, symbol
 from derivs.formula.read.text import read_text
 from derivs.formula.read.tracing.arrays import Call, linear, shapes, sums
-from derivs.formula.read.tracing.arrays.array import (
-    Array,
-    as_array,
-    as_length,
-    in_sizes,
-    whole_number,
-)
+from derivs.formula.read.tracing.arrays.array import Array, as_array, as_length
+from derivs.formula.read.tracing.arrays.parts import in_sizes, whole_number
 from derivs.formula.read.tracing.rebinding import LengthRebinder, rebound
 from derivs.formula.read.tracing.tracer import dispatch, refuse
 from derivs.formula.scope import Scope

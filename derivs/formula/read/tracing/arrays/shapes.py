@@ -15,11 +15,10 @@ from derivs.formula.read.tracing.arrays.array import (
     View,
     as_array,
     as_length,
-    broadcast,
     node_of,
     numbers,
-    whole_number,
 )
+from derivs.formula.read.tracing.arrays.parts import broadcast, whole_number
 from derivs.formula.read.tracing.rules import require_double
 from derivs.formula.read.tracing.tracer import refuse
 

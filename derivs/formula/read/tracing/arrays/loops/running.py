@@ -12,9 +12,10 @@ from typing import Any
 from derivs.formula.arrays.axes import array, entrywise, fresh, shape
 from derivs.formula.arrays.subscripts import Affine, affine, settled, tidied
 from derivs.formula.graph import TRUE, ZERO, Node, is_integer, where
-from derivs.formula.read.tracing.arrays.array import Array, numbers, whole_number
+from derivs.formula.read.tracing.arrays.array import Array, numbers
 from derivs.formula.read.tracing.arrays.loops.repeating import after_all_steps
 from derivs.formula.read.tracing.arrays.loops.state import Spent, State
+from derivs.formula.read.tracing.arrays.parts import whole_number
 from derivs.formula.read.tracing.tracer import MAX_BRANCHES, current_run, refuse
 
 # The outcome of each test on one way through the body.

@@ -12,8 +12,9 @@ import numpy as np
 
 from derivs.formula.arrays.axes import shape, tabulated
 from derivs.formula.graph import TRUE, UNDEFINED, Node, symbol
-from derivs.formula.read.tracing.arrays.array import Array, broadcast, is_truth, numbers
+from derivs.formula.read.tracing.arrays.array import Array, is_truth, numbers
 from derivs.formula.read.tracing.arrays.loops.repeating import Carried
+from derivs.formula.read.tracing.arrays.parts import broadcast
 from derivs.formula.read.tracing.tracer import Tracer, refuse
 
 _DEEPEST_OBJECT = 4
