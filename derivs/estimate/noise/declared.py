@@ -9,7 +9,7 @@ from derivs.data.tables import Array, Table, is_inside
 from derivs.errors import InputError, at
 from derivs.estimate.messages import failures, warnings
 from derivs.estimate.messages.wording import Wording
-from derivs.estimate.noise.levels import scanned
+from derivs.estimate.noise.levels import scanned, widest
 from derivs.estimate.noise.marginal import WILD
 from derivs.estimate.noise.search import Found, search
 from derivs.estimate.noise.summits import Summit
@@ -100,7 +100,7 @@ def _over_levels(summit: Summit) -> Array:
     if not (summit.marginal.splines and (levels := summit.marginal.kernels.levels)):
         return np.zeros((2, summit.size))
     reaches = [scanned(summit, levels, way).reach(summit.theta) for way in (_LOWER, _HIGHER)]
-    return np.array([np.minimum(*reaches)[0], np.maximum(*reaches)[1]])
+    return widest(*reaches)
 
 
 def _searched(words: Wording, given: Mapping[str, float], near: Array | None) -> Found:

@@ -34,6 +34,11 @@ class Scan(NamedTuple):
         return np.array([np.min(found, axis=0), np.max(found, axis=0)]) - origin
 
 
+def widest(first: Array, second: Array) -> Array:
+    """The reach that holds both."""
+    return np.array([np.minimum(first, second)[0], np.maximum(first, second)[1]])
+
+
 def scanned(summit: Summit, levels: Sequence[int], factors: Iterable[float]) -> Scan:
     """From the summit on, with the parameters at `levels` multiplied by each factor in turn."""
     path, first = [summit], summit.theta[levels]

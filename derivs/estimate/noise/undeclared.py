@@ -20,12 +20,12 @@ from derivs.model.noise import MAX_NOISY_SOURCES
 # A bias grows as the square of the sources' blur, and a standard error falls as the rows' root.
 # The product of the two is a risk, which is about the bias in standard errors.
 _LEAST_RISK = 0.15
-_CLEAR_RISK = 0.7  # which exact sources with soft ends seldom reach
+_CLEAR_RISK = 0.8  # which exact sources with soft ends seldom reach
 _FEWEST_ROWS = 200  # with fewer, the ends of exact sources look blurred too
 _TAIL = 0.5  # a blur, beyond which a source has tails and no ends
 _HIGHEST_LEVEL = 0.4
 _BROADENED = 3.0  # standard errors
-_EVIDENCE = 4.0  # nats
+_EVIDENCE = 6.0  # nats
 _SLIGHT, _NOTABLE = 0.9, 1.0  # standard errors
 _MANY_ROWS = 5  # that only noise explains, beyond which setting them aside biases the rest
 _SLACK = 2  # by which one observation may be noisier than the sharpest end allows
@@ -45,6 +45,7 @@ def with_allowance(words: Wording, whole: Problem, solution: Solution) -> Soluti
         return solution
     # Few fits come here, and this takes long to load.
     from derivs.estimate.noise import supposed
+    from derivs.estimate.noise.levels import widest
 
     problem.stage.text = "allowing for noise"
     level = min(level, _HIGHEST_LEVEL)
@@ -57,7 +58,8 @@ def with_allowance(words: Wording, whole: Problem, solution: Solution) -> Soluti
     if scan is None or not (has_ends or is_evident):
         return solution
     reach, errors = scan.reach(scan.thetas[0]), problem.errors(solution.peak.covariance)
-    allowance, notes = reach[:, :-1], solution.warnings
+    # Noise also scatters the exact fit, so it may lie far from even the first refit.
+    allowance, notes = widest(reach, scan.reach(np.append(theta, 0)))[:, :-1], solution.warnings
     if not is_evident and _risk(problem, blur) < _CLEAR_RISK:
         # So little blur cannot move it further. A refit that does has wandered along a ridge.
         allowance = allowance.clip(-_SLIGHT * errors, _SLIGHT * errors)
