@@ -1,7 +1,7 @@
 """Blind fits of noisy data, from no start: bias, coverage of 95% intervals, time and memory.
 
 Name the tables to print (qubits, mixtures, undeclared, exact, scaling), or none for all.
-With --runs N, each case gets N runs, or a few times that if it is quick. Seconds are CPU time.
+With --runs N, each case gets N runs, or twice that if it is quick. Seconds are CPU time.
 """
 
 import sys
@@ -14,7 +14,7 @@ from timing import print_table
 
 import derivs
 
-FIRST_SEED = 2000  # lower ones were used to choose the constants
+FIRST_SEED = 10_000  # lower ones were used to choose the constants
 RUNS = int(sys.argv[sys.argv.index("--runs") + 1]) if "--runs" in sys.argv else 25
 SHOTS = {"p_1, p_2, p_3": "frequencies(1000)"}
 SENSORS = {x: f"normal({x}, 0.025)" for x in ("x1", "x2")}  # 20 dB
@@ -72,8 +72,8 @@ def mixtures(is_declared=True):
     noisy = MIXTURE.with_noise(SENSORS)
     model, name = (noisy, "Linear-quadratic") if is_declared else (MIXTURE, "The same, undeclared")
     for rows in (1000, 10_000):
-        found, failed, seconds = fits(model, noisy, rows, STRONG, INNER, 3 * RUNS)
-        yield name, rows, 3 * RUNS, failed, *summary(found, STRONG), seconds
+        found, failed, seconds = fits(model, noisy, rows, STRONG, INNER, 2 * RUNS)
+        yield name, rows, 2 * RUNS, failed, *summary(found, STRONG), seconds
 
 
 def exact():

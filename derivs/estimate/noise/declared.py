@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from derivs.compiled.coordinates import Box
 from derivs.data.tables import Array, Table, is_inside
 from derivs.errors import InputError, at
 from derivs.estimate.messages import failures, warnings
@@ -36,7 +37,8 @@ class Denoised(Problem):
     def sources(self, theta: Array) -> dict[str, Array]:
         with np.errstate(all="ignore"):
             blocks = [rows.sources for rows in self._summit.marginal.rows(self._summit.point)]
-        return dict(zip(self.model.sources, np.hstack(blocks), strict=True))
+        box = Box.of(self.model.sources.values())[:, None]
+        return dict(zip(self.model.sources, np.hstack(blocks).clip(box.low, box.high), strict=True))
 
 
 def solve_noisy(task: Task, given: Mapping[str, float], near: Array | None) -> Solution:
@@ -53,7 +55,7 @@ def solve_noisy(task: Task, given: Mapping[str, float], near: Array | None) -> S
     for turn in range(_TRIMMINGS + 1):
         words = Wording(problem, task.layout, task.table)
         found = _searched(words, given, near)
-        misses = found.summit.marginal.misses(found.summit.theta)
+        misses = found.summit.marginal.modes.misses(found.summit.theta)
         if not len(wild := np.flatnonzero(~(misses < WILD))):
             break
         rows = np.delete(np.arange(whole.rows), aside)
@@ -63,26 +65,8 @@ def solve_noisy(task: Task, given: Mapping[str, float], near: Array | None) -> S
         aside = np.union1d(aside, rows[wild[np.argsort(-misses[wild])][: budget - len(aside)]])
         problem = whole.without(aside)
     # A measurement past the mixing's range would seem to have many sources.
-    words = Wording(found.summit.marginal.exact(found.summit.theta), task.layout, task.table)
-    vague = [i for i in found.summit.marginal.kernels.levels if i in found.peak.culprits]
-    if vague and problem.programs.learned:
-        cause = (
-            f"the data do not determine {words.parameters(vague)}: learned densities absorb noise"
-        )
-        remedy = (
-            "Fix the level, declare the densities, or declare no noise and get wider intervals."
-        )
-        raise failures.refusal(words, "flat", found.peak.theta, cause, remedy)
-    if found.peak.flaw == "edge":
-        cause = "the noise is so faint that the estimate rests on a few rows at a domain's end"
-        remedy = "No standard error holds there. Widen the domain of each learned source."
-        raise failures.refusal(words, "edge", found.peak.theta, cause, remedy)
-    if found.peak.flaw:
-        raise failures.failure(words, found.peak, aside, budget)
-    if not found.has_enough_nodes:
-        cause = "the estimate still moves as the quadrature grows, up to the most nodes allowed"
-        remedy = "The noise is too strong for this mixing, or a density is too rough."
-        raise failures.refusal(words, "stalled", found.peak.theta, cause, remedy)
+    words = Wording(found.summit.marginal.modes.exact(found.summit.theta), task.layout, task.table)
+    _require_maximum(words, found, aside, budget)
     notes = warnings.about_rivals(words, found.peak, found.ties, found.rivals)
     if len(aside):
         notes.append(f"{len(aside):,} of {whole.rows:,} rows set aside: {words.rows([*aside])}.")
@@ -93,6 +77,28 @@ def solve_noisy(task: Task, given: Mapping[str, float], near: Array | None) -> S
             "cover every level that fits, and the standard errors do not. Fix the level if you can."
         )
     return Solution(Denoised(found.summit), found.peak, found.ties, aside, notes, allowance)
+
+
+def _require_maximum(words: Wording, found: Found, aside: np.ndarray, budget: int) -> None:
+    vague = [i for i in found.summit.marginal.kernels.levels if i in found.peak.culprits]
+    if vague and words.problem.programs.learned:
+        cause = (
+            f"the data do not determine {words.parameters(vague)}: learned densities absorb noise"
+        )
+        remedy = (
+            "Fix the level, declare the densities, or declare no noise and get wider intervals."
+        )
+        raise failures.refusal(words, "flat", found.peak.theta, cause, remedy)
+    if found.peak.flaw == "edge":
+        cause = "the noise is so faint that the estimate rests on a few rows at a domain's end"
+        remedy = "No standard error holds there. Widen that domain, or give more rows."
+        raise failures.refusal(words, "edge", found.peak.theta, cause, remedy)
+    if not (found.has_enough_nodes or found.summit.unidentified or found.peak.flaw == "boundary"):
+        cause = "the estimate still moves as the quadrature grows, up to the most nodes allowed"
+        remedy = "The noise is too strong for this mixing, or a density is too rough."
+        raise failures.refusal(words, "stalled", found.peak.theta, cause, remedy)
+    if found.peak.flaw:
+        raise failures.failure(words, found.peak, aside, budget)
 
 
 def _over_levels(summit: Summit) -> Array:

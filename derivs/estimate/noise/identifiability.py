@@ -4,7 +4,6 @@ import numpy as np
 from scipy import linalg
 
 from derivs.data.tables import Array
-from derivs.estimate.noise import splines
 from derivs.estimate.noise.marginal import Marginal
 
 _SINGULAR = 1e-9  # an eigenvalue of the information, at a unit diagonal
@@ -45,12 +44,12 @@ def _beyond_reshaping(marginal: Marginal, theta: Array) -> Array:
     A spline cannot follow such a motion exactly, so the information would not show it.
     """
     whole = residual = np.zeros((len(theta), len(theta)))
-    pairs = zip(marginal.modes(theta), np.nan_to_num(marginal.motions(theta)), strict=True)
+    pairs = zip(marginal.modes(theta), np.nan_to_num(marginal.modes.motions(theta)), strict=True)
     for k, (modes, motion) in enumerate(pairs):
         rest = motion = motion / modes.std()
         if k in marginal.splines:
             located = marginal.splines[k].locate(modes)
-            basis = splines.basis_sums(located, np.ones(len(modes)), len(modes))
+            basis = marginal.splines[k].basis_sums(located, np.ones(len(modes)), len(modes))
             rest = motion - motion @ basis.T @ linalg.pinvh(basis @ basis.T) @ basis
         whole, residual = whole + motion @ motion.T, residual + rest @ rest.T
     scale = np.sqrt(whole.diagonal()) + 1e-150

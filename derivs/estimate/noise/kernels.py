@@ -7,6 +7,7 @@ normal law that fits there, written as that of each source given those before it
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from derivs.compiled.kernels import pieces
 from derivs.formula.functions import log, sqrt
@@ -25,6 +26,7 @@ from derivs.formula.graph import (
 )
 from derivs.formula.variables import as_written, assign
 from derivs.lower.stable.rewriting import Stable
+from derivs.model.calculus import linear
 from derivs.model.calculus.differentiation import derivative
 from derivs.model.model import Model
 from derivs.native.kernel import Kernel
@@ -42,6 +44,15 @@ _LEAST_RATE = ONE / 10**4
 _MOST_RATE = 1000  # of Fisher's step, which is far too short in a long tail of the noise
 
 
+class _Guide(NamedTuple):
+    """Of one source. An end counts only if the domain has one on that side."""
+
+    middle: Node
+    spread: Node
+    low: Node
+    high: Node
+
+
 class Kernels:
     """Each takes the sources, the columns and the parameters, and then what its name adds."""
 
@@ -51,8 +62,10 @@ class Kernels:
         self._measured = {x: symbol(f"#measured_{x}") for x in model.observations}
         self._exact = dict(zip(model.observations, pieces(model).mixing, strict=True))
         self._known = [*(x.value for x in self._measured.values()), *model.data, *model.parameters]
-        self._guides = [(symbol(f"#middle_{s}"), symbol(f"#spread_{s}")) for s in model.sources]
-        self._guide = [_POWER.value, *(node.value for pair in self._guides for node in pair)]
+        self._guides = [
+            _Guide(*(symbol(f"#{x}_{s}") for x in _Guide._fields)) for s in model.sources
+        ]
+        self._guide = [_POWER.value, *(node.value for guide in self._guides for node in guide)]
         self._centres = {
             self._measured[x].value: centre
             for law in model.noise
@@ -114,6 +127,12 @@ class Kernels:
         return self._kernel([*self._exact.values()])
 
     @cached_property
+    def jacobian(self) -> Kernel:
+        """Undefined where the law of the noise is."""
+        found = linear.determinant(pieces(self.model).jacobian_matrix)
+        return self._kernel([where(self._noise > -(10**100), found, UNDEFINED)])
+
+    @cached_property
     def rates(self) -> Kernel:
         return self._kernel([rate for row in pieces(self.model).rates.values() for rate in row])
 
@@ -128,10 +147,9 @@ class Kernels:
         """One Newton step to the mode at a row's own rate, which is 0 once it has ended."""
         rate, step = symbol("#rate"), self._solved(self._gradient)
         decrement, share = _dot(step, self._gradient), rate
-        for s, move, interval in zip(self._sources, step, self.model.sources.values(), strict=True):
-            for end, is_towards in ((interval.low, move < 0), (interval.high, move > 0)):
-                if end is not None:
-                    share = where(is_towards, build("min", share, _ROOM * (end - s) / move), share)
+        for k, end, sign in self._ends:
+            room = build("min", share, _ROOM * (end - self._sources[k]) / step[k])
+            share = where(sign * step[k] < 0, room, share)
         trial = {s.value: s + share * move for s, move in zip(self._sources, step, strict=True)}
         before = where(self._assumed, self._objective, UNDEFINED)
         after = assign(before, trial)
@@ -149,7 +167,7 @@ class Kernels:
         return self._kernel(self._layout, *self._guide)
 
     @cached_property
-    def ends(self) -> dict[int, Kernel]:
+    def moving_ends(self) -> dict[int, Kernel]:
         """For each source that an assumption bounds by those before it: its low and high end, and
         their slopes by those sources and by θ. It takes no later source, but its fixed ends.
         """
@@ -200,17 +218,23 @@ class Kernels:
     @cached_property
     def _roots(self) -> list[Node]:
         pairs = zip(self._sources, self._guides, strict=True)
-        return [sqrt(1 + ((s - m) / spread) ** 2 / _GUIDE_CORE) for s, (m, spread) in pairs]
+        return [sqrt(1 + ((s - g.middle) / g.spread) ** 2 / _GUIDE_CORE) for s, g in pairs]
 
     @cached_property
     def _unbarred(self) -> Node:
         return _POWER * self._noise - _GUIDE_CORE * add_all(self._roots)
 
     @cached_property
+    def _ends(self) -> list[tuple[int, Node, int]]:
+        """Each with its source's index, and the sign of the way from it into the domain."""
+        pairs = [*enumerate(zip(self.model.sources.values(), self._guides, strict=True))]
+        lows = [(k, guide.low, 1) for k, (own, guide) in pairs if own.low is not None]
+        return lows + [(k, guide.high, -1) for k, (own, guide) in pairs if own.high is not None]
+
+    @cached_property
     def _barrier(self) -> Node:
-        pairs = [*zip(self._sources, self.model.sources.values(), strict=True)]
-        gaps = self._margins + [s - i.low for s, i in pairs if i.low is not None]
-        return add_all(map(log, gaps + [i.high - s for s, i in pairs if i.high is not None]))
+        gaps = [sign * (self._sources[k] - end) for k, end, sign in self._ends]
+        return add_all(map(log, self._margins + gaps))
 
     @cached_property
     def _objective(self) -> Node:
@@ -227,8 +251,8 @@ class Kernels:
         information = [[_POWER * assign(x, self._exact) for x in row] for row in self._information]
         weighted = [[_dot(row, column) for row in information] for column in columns]
         matrix = [[_dot(a, b) for b in columns] for a in weighted]
-        for i, (root, (_, spread)) in enumerate(zip(self._roots, self._guides, strict=True)):
-            matrix[i][i] += 1 / (root * spread**2)
+        for i, (root, guide) in enumerate(zip(self._roots, self._guides, strict=True)):
+            matrix[i][i] += 1 / (root * guide.spread**2)
         return matrix
 
     @cached_property

@@ -13,23 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from derivs.compiled.coordinates import Box
 from derivs.data.tables import Array
-from derivs.estimate.noise import splines
 from derivs.estimate.noise.kernels import kernels_for
+from derivs.estimate.noise.modes import Modes
 from derivs.estimate.noise.nodes import Nodes
+from derivs.estimate.noise.splines import Spline
 from derivs.estimate.problem import Problem
 
 WILD = 25.0  # nats that no noise makes a row lose: 7 deviations of a normal one
 _FIRST_NODES, _LONE_NODES = 3, 27  # for each of several sources, and for an only one
 _BLOCK = 1 << 15  # nodes of all the rows that are integrated together
-_MODE_STEPS = 60
-_FIRST_WIDENING = 5  # of the guide, before any mode is known
-_FAR = 3  # spreads from the middle
-_BLURRED, _FEW_ROWS = 3, 100  # deviations from an end, and rows within them
 _LEVEL_BARRIER = 2.0  # nats for each unit of its logarithm
-_INSIDE = 1e-3  # spreads, by which a start keeps from an end
-_NORMAL_QUARTILES = 1.349
 _NOTHING = -1e99  # a logarithm below this marks a node where the integrand does not exist
 
 
@@ -60,15 +54,11 @@ class Marginal:
         self.kernels = kernels_for(problem.model)
         sources = len(problem.model.sources)
         self.counts = (_FIRST_NODES if sources > 1 else _LONE_NODES,) * sources
-        self._columns = [np.ascontiguousarray(x) for x in problem.columns.values()]
-        self._constants = self.kernels.constant(*self._columns)[0] + np.zeros(problem.rows)
-        self._box = Box.of(problem.model.sources.values())
-        rough = self._solved(theta, *self._exact_sources(theta))
-        self._guide = [power, *_guide(rough)]
-        self._first = modes = self._highest(theta, rough)
-        self._last = theta.tolist(), modes
+        self.modes = Modes(problem, theta, power)
+        self._constants = self.kernels.constant(*self.modes.columns)[0] + np.zeros(problem.rows)
+        modes, box = self.modes(theta), self.modes.box
         self.splines = {
-            k: splines.Spline(modes[k], self._box.low[k], self._box.high[k])
+            k: Spline(modes[k], box.low[k], box.high[k])
             for k, name in enumerate(problem.model.sources)
             if name in problem.programs.learned
         }
@@ -82,20 +72,22 @@ class Marginal:
         return other
 
     def anchored(self, theta: Array) -> "Marginal":
-        """With each row's best mode at θ to start from."""
         other = copy.copy(self)
-        other._first = self._highest(theta, self.modes(theta))
-        other._last = theta.tolist(), other._first
+        other.modes = self.modes.anchored(theta)
         return other
+
+    def suits(self, theta: Array) -> bool:
+        """Whether there are splines, and the sources at θ lie on them as they did at first."""
+        modes = self.modes(theta)
+        return bool(self.splines) and all(x.suits(modes[k]) for k, x in self.splines.items())
 
     def sample(self, size: int) -> "Marginal":
         """On about so many of the rows, with the same guide and splines."""
         if self.problem.rows <= 2 * size:
             return self
         rows, other = self.problem.sampled_rows(size), copy.copy(self)
-        other.problem, other._columns = self.problem.take(rows), [x[rows] for x in self._columns]
-        other._first, other._constants = [x[rows] for x in self._first], self._constants[rows]
-        other._last = [], []
+        other.modes, other._constants = self.modes.take(rows), self._constants[rows]
+        other.problem = other.modes.problem
         return other
 
     def __call__(self, point: Array) -> Sums | None:
@@ -131,7 +123,9 @@ class Marginal:
 
     def rows(self, point: Array) -> Iterator[Rows]:
         self.problem.stage.tick()
-        theta, *own = np.split(point, range(self.size, len(point), splines.SIZE))
+        theta, *own = np.split(
+            point, np.cumsum([self.size, *(x.size for x in self.splines.values())])[:-1]
+        )
         coefficients = dict(zip(self.splines, own, strict=True))
         masses = [self.splines[k].mass(c) for k, c in coefficients.items()]
         log_mass = sum(mass[0] for mass in masses)
@@ -139,107 +133,21 @@ class Marginal:
         modes, size = self.modes(theta), max(1, _BLOCK // math.prod(self.counts))
         for first in range(0, self.problem.rows, size):
             block = slice(first, first + size)
-            known = [*(column[block] for column in self._columns), *theta.tolist()]
-            rows = self._integrated([mode[block] for mode in modes], known, coefficients)
+            known = [*(column[block] for column in self.modes.columns), *theta.tolist()]
+            rows = self._integrated(modes[:, block], known, coefficients)
             yield Rows(rows.values - log_mass, rows.scores - centre, rows.sources)
-
-    def modes(self, theta: Array) -> list[Array]:
-        """Each search starts from the modes at the first θ, so no call depends on another."""
-        if self._last[0] != theta.tolist():
-            self._last = theta.tolist(), self._solved(theta, self._first, self._guide)
-        return self._last[1]
-
-    def _highest(self, theta: Array, starts: list[Array]) -> list[Array]:
-        """Noise with long tails gives a far row a second mode, among the typical sources."""
-        found = np.array(self._solved(theta, starts, self._guide))
-        middle, spread = np.reshape(self._guide[1:], (-1, 2)).T[:, :, None]
-        distances = np.abs((found - middle) / spread).max(axis=0)
-        if len(far := np.flatnonzero(distances > _FAR)):
-            typical = found[:, np.full(len(far), distances.argmin())]
-            others = np.array(self._solved(theta, [*typical], self._guide, far))
-            own, other = (
-                self._heights(theta, x, self._guide, far) for x in (found[:, far], others)
-            )
-            found[:, far] = np.where(other > own, others, found[:, far])
-        return [*found]
-
-    def _heights(self, theta: Array, modes: Any, guide: list[float], rows: Any = ...) -> Array:
-        columns = (column[rows] for column in self._columns)
-        return self.kernels.step(
-            *modes, *columns, *theta.tolist(), *guide, np.zeros(len(modes[0]))
-        )[-1]
-
-    def _solved(
-        self, theta: Array, modes: list[Array], guide: list[float], rows: Any = ...
-    ) -> list[Array]:
-        known: list[Any] = [*(x[rows] for x in self._columns), *theta.tolist(), *guide]
-        active, found = np.arange(len(modes[0])), np.array(modes)
-        rate = np.ones(len(active))
-        for _ in range(_MODE_STEPS):
-            *modes, rate, _ = self.kernels.step(*modes, *known, rate)
-            # Finished rows stay put, so they are taken out only once that pays.
-            if 4 * np.count_nonzero(going := rate > 0) <= len(active):
-                found[:, active] = modes
-                active, rate, *modes = (x[going] for x in (active, rate, *modes))
-                known = [x[going] if np.ndim(x) else x for x in known]
-                if not len(active):
-                    break
-        found[:, active] = modes
-        return [*found]
-
-    def motions(self, theta: Array) -> Array:
-        """ds/dθ at the modes, with the exact observations held: (sources, parameters, rows)."""
-        rates = self.kernels.rates(*self.modes(theta), *self._columns, *theta.tolist())
-        return np.reshape(rates, (-1, len(theta), self.problem.rows))
-
-    def faint_ends(self, theta: Array) -> bool:
-        """Whether the noise takes a few rows, and no more, across some end of a source's domain."""
-        modes = self.modes(theta)
-        layout = self.kernels.layout(*modes, *self._columns, *theta.tolist(), *self._guide)
-        for k, values in enumerate(modes):
-            deviation = layout[k * (k + 3) // 2]
-            for end in (self._box.low[k], self._box.high[k]):
-                if 0 < np.count_nonzero(np.abs(values - end) < _BLURRED * deviation) < _FEW_ROWS:
-                    return True
-        return False
-
-    def exact(self, theta: Array) -> Problem:
-        """With the observations that the modes mix to."""
-        problem = self.problem
-        found = self.kernels.exact(*self.modes(theta), *self._columns, *theta.tolist())
-        columns = dict(zip(problem.model.observations, found, strict=True))
-        return Problem(problem.programs, {**problem.arrays, **columns}, problem.stage)
-
-    def misses(self, theta: Array) -> Array:
-        """How many nats each row's measurements lose at its mode."""
-        return self.kernels.misses(*self.modes(theta), *self._columns, *theta.tolist())[0]
 
     @cached_property
     def _roughness(self) -> Array:
         zeros = np.zeros((self.size, self.size))
-        return linalg.block_diag(zeros, *[splines.PENALTY] * len(self.splines))
+        return linalg.block_diag(zeros, *(x.penalty for x in self.splines.values()))
 
     def _breaks_assumptions(self, theta: Array) -> Array:
-        return self.kernels.breaches(*self._columns, *theta.tolist())[0]
+        return self.kernels.breaches(*self.modes.columns, *theta.tolist())[0]
 
-    def _exact_sources(self, theta: Array) -> tuple[list[Array], list[float]]:
-        """Or typical ones, in a row that has none. Also a wide guide."""
-        box, found, guide = self._box, [], [self.power]
-        for k, values in enumerate(self.problem.inverter.anywhere(theta).values()):
-            inside = values[(values > box.low[k]) & (values < box.high[k])]
-            middle, spread = _guide([inside]) if len(inside) > 1 else (box.centre[k], 0.0)
-            spread = spread or min(box.high[k] - box.low[k], 1.0)
-            guide += [middle, _FIRST_WIDENING * spread]
-            ends = box.low[k] + _INSIDE * spread, box.high[k] - _INSIDE * spread
-            found.append(np.where(np.isfinite(values), values.clip(*ends), middle))
-        heights = self._heights(theta, found, guide)
-        is_sound = np.isfinite(heights)
-        typical = np.argsort(np.where(is_sound, -heights, np.inf))[is_sound.sum() // 4]
-        return [np.where(is_sound, values, values[typical]) for values in found], guide
-
-    def _integrated(self, modes: list[Array], known: list[Any], learned: dict[int, Array]) -> Rows:
+    def _integrated(self, modes: Array, known: list[Any], learned: dict[int, Array]) -> Rows:
         """Arrays are flat, as kernels like them: each source's nodes repeat all that is before."""
-        layout, rows = iter(self.kernels.layout(*modes, *known, *self._guide)), len(modes[0])
+        layout, rows = iter(self.kernels.layout(*modes, *known, *self.modes.guide)), len(modes[0])
         levels: list[Nodes] = []
         slopes: list[list[Array]] = []
         located, own_slopes, end_slopes = {}, {}, {}
@@ -249,16 +157,16 @@ class Marginal:
             slopes.append([next(layout) for _ in levels])
             for slope, earlier in zip(slopes[k], levels, strict=True):
                 mean = _plus(_times(earlier.values, slope), mean)
-            ends = self.splines[k] if k in learned else self._box[k]
+            ends = self.splines[k] if k in learned else self.modes.box[k]
             low, high = float(ends.low), float(ends.high)
-            if kernel := self.kernels.ends.get(k):
+            if kernel := self.kernels.moving_ends.get(k):
                 before = (_repeated(x, len(mean)) for x in (*(n.values for n in levels), *known))
                 low, high, *end_slopes[k] = kernel(*before, low, high)
             levels.append(nodes := Nodes(mean, _repeated(deviation, len(mean)), low, high, count))
             total = _plus(nodes.log_weights, total)
             if k in learned:
                 located[k] = self.splines[k].locate(nodes.values)
-                height, own_slopes[k] = splines.heights(located[k], learned[k])
+                height, own_slopes[k] = self.splines[k].heights(located[k], learned[k])
                 total += height
         arguments = [*(nodes.values for nodes in levels), *known, self.power]
         height, *partials = self.kernels.integrand(*(_repeated(x, len(total)) for x in arguments))
@@ -275,7 +183,7 @@ class Marginal:
         for k, nodes in reversed([*enumerate(levels)]):
             if k in learned:
                 by_values[k] += weights * own_slopes[k]
-                own_scores.append(splines.basis_sums(located[k], weights, rows))
+                own_scores.append(self.splines[k].basis_sums(located[k], weights, rows))
             means.append(_summed(rows, weights, nodes.values))
             by_mean, by_deviation = nodes.pull(by_values[k], weights)
             found = [_summed(rows, by_deviation), _summed(rows, by_mean)]
@@ -290,7 +198,7 @@ class Marginal:
                 for own, more in zip(totals, by_low * lows + by_high * highs, strict=True):
                     own += _summed(len(own), more)
             pulls, weights = found + pulls, _summed(len(by_mean), weights)
-        moved = self.kernels.through_layout(*modes, *known, *self._guide, *pulls)
+        moved = self.kernels.through_layout(*modes, *known, *self.modes.guide, *pulls)
         scores = np.vstack([np.add(direct, moved), *own_scores[::-1]])
         return Rows(
             np.where(top > _NOTHING, top + np.log(mass), -np.inf), scores, np.array(means[::-1])
@@ -315,10 +223,3 @@ def _summed(size: int, *factors: Array) -> Array:
     return np.einsum(
         ",".join(["ij"] * len(factors)) + "->j", *(x.reshape(-1, size) for x in factors)
     )
-
-
-def _guide(sources: Sequence[Array]) -> list[float]:
-    """The middle and the spread of each."""
-    quartiles = np.quantile(sources, [0.25, 0.5, 0.75], axis=1)
-    spreads = (quartiles[2] - quartiles[0]) / _NORMAL_QUARTILES
-    return np.column_stack([quartiles[1], spreads]).ravel().tolist()

@@ -84,8 +84,7 @@ def follow(problem: Problem, theta: Array, power: float = 1.0) -> Summit | None:
         if not (start := laid(problem, theta, power)):
             break
         summit = start.climbed(_ROUGH_GAIN, rounds=2)
-        # The errors shrink with the rows, and the splines' margins do not.
-        if summit.is_near(theta, NEAR * max(1, problem.rows / _SAMPLE_ROWS) ** 0.5):
+        if summit.is_near(theta) or summit.marginal.suits(summit.theta):
             break
         theta = summit.theta
     return summit

@@ -26,7 +26,6 @@ _ROUNDS, _STEPS = 8, 8
 _RIDGE = 1e-10
 _BOUNDED_REACH, _COEFFICIENT_REACH = 1.0, 5.0  # of one step
 _ENOUGH_ROWS, _LEVEL = 10, 0.975
-_MOST_WIDENING = 1.6
 # These are in standard errors.
 NEAR = 3
 _PROBE = 0.2
@@ -79,15 +78,15 @@ class Summit:
 
         Those do where the noise blurs only a few rows across the end of a source's domain.
         """
-        if not self.marginal.faint_ends(self.theta):
+        if not self.marginal.modes.faint_ends(self.theta):
             return np.ones(self.size)
         influence = self.axes[: self.size] @ self.axes.T
         squares = np.hstack([influence @ x.scores for x in self.marginal.rows(self.point)]) ** 2
         rows = squares.sum(axis=1) ** 2 / (squares**2).sum(axis=1)
         return np.fmax(special.stdtrit(rows, _LEVEL) / special.stdtrit(_ENOUGH_ROWS, _LEVEL), 1)
 
-    def is_near(self, theta: Array, errors: float = NEAR) -> bool:
-        return bool((np.abs(self.theta - theta) < errors * self.covariance.diagonal() ** 0.5).all())
+    def is_near(self, theta: Array) -> bool:
+        return bool((np.abs(self.theta - theta) < NEAR * self.covariance.diagonal() ** 0.5).all())
 
     def climbed(
         self, gain: float = 0.0, rounds: int = _ROUNDS, held: Sequence[int] = ()
@@ -144,22 +143,24 @@ def certified(summit: Summit, remainder: Remainder | None) -> Peak:
     failed = Peak(summit.theta, summit.value + remainder.value, rough, rough.scores)
     if summit.unidentified:
         return replace(failed, flaw="flat", culprits=summit.unidentified)
+    is_widened, is_learned = summit.widening.max() > 1, bool(summit.marginal.splines)
+    # The few rows may lean on an edge that the learned density has made up.
+    if is_widened and summit.marginal.splines.keys() & summit.marginal.modes.faint_ends(
+        summit.theta
+    ):
+        return replace(failed, flaw="edge")
     if (columns := _inverse_hessian(summit)) is not None:
         profile = _Profile(summit, columns, remainder)
         own, local = summit.gradient @ columns, profile.local(summit)
         step = columns[:size] @ local.gradient
-        is_learned = bool(summit.marginal.splines)
-        # A learned density can make up an edge for a row or two to lean on.
-        is_propped = is_learned and summit.widening.max() > _MOST_WIDENING
-        is_top = -own @ local.hessian @ own < _NEWTON**2 and box.holds(summit.theta + step)
-        if is_top and not is_propped:
+        if -own @ local.hessian @ own < _NEWTON**2 and box.holds(summit.theta + step):
             # A learned density is never quite right, so its errors are of the sandwich kind.
             covariance = columns.T @ summit.information @ columns if is_learned else columns[:size]
             covariance = covariance * np.outer(summit.widening, summit.widening)
             height = local.value + step.dot(local.gradient) / 2
             return Peak(summit.theta + step, height, profile, profile.scores, covariance)
     flaw, culprits = diagnose(rough, box, summit.theta, rough.local(summit), is_level=True)
-    if flaw != "boundary" and summit.widening.max() > 1:
+    if flaw != "boundary" and is_widened:
         flaw = "edge"
     return replace(failed, flaw=flaw, culprits=culprits)
 

@@ -8,7 +8,8 @@ import numpy as np
 from derivs.data.tables import Array
 from derivs.estimate.noise.edges import spreads
 from derivs.estimate.noise.levels import Scan, scanned
-from derivs.estimate.noise.marginal import WILD, Marginal
+from derivs.estimate.noise.marginal import WILD
+from derivs.estimate.noise.modes import Modes
 from derivs.estimate.noise.search import laid
 from derivs.estimate.problem import Problem
 from derivs.estimate.programs import Programs
@@ -34,7 +35,7 @@ def explains(problem: Problem, theta: Array, level: float, rows: Sequence[int]) 
     # The others only guide the search for each row's sources.
     others = problem.sampled_rows(_GUIDING_ROWS)
     part, point = problem.take(np.concatenate([others, rows])), np.append(theta, level)
-    return Marginal(_noisy(part, problem), point).misses(point)[len(others) :] < WILD
+    return Modes(_noisy(part, problem), point).misses(point)[len(others) :] < WILD
 
 
 def _noisy(part: Problem, whole: Problem) -> Problem:

@@ -159,6 +159,17 @@ def test_a_spike_on_each_node_does_not_win_the_search():
     assert abs(fit.params["v"] - 0.3) < 3 * fit.stderr["v"] < 0.03
 
 
+def test_a_domain_does_not_draw_learned_sources_to_its_ends():
+    model = derivs.load("linear-quadratic").with_noise(
+        {x: f"normal({x}, 0.002)" for x in ("x1", "x2")}
+    )
+    truth = {"l1": 0.2, "l2": -0.3, "q1": 0.3, "q2": -0.2}
+    laws = {"s1": "beta(2, 5) - 0.5", "s2": "beta(4, 2) - 0.5"}
+    fit = derivs.fit(model, derivs.simulate(model, 10_000, truth, laws))
+    assert all(abs(fit.params[x] - truth[x]) < 2.5 * fit.stderr[x] for x in truth)
+    assert fit.sources["s1"].min() >= -0.5
+
+
 def test_a_learned_density_absorbs_a_shift():
     model = Model(sources={"s": "real"}, parameters={"b": "real"}, mixing={"x": "s + b"})
     noise = {"x": "normal(x, 0.1)"}

@@ -4,6 +4,7 @@ from scipy import integrate, stats
 
 import derivs
 from derivs.estimate.noise.marginal import Marginal
+from derivs.estimate.noise.modes import Modes
 from derivs.estimate.noise.nodes import Nodes
 from derivs.estimate.prepare.options import Options
 from derivs.estimate.prepare.task import Task
@@ -69,4 +70,4 @@ def test_a_mode_does_not_stick_where_an_assumption_ends():
     }
     data, theta = derivs.simulate(model, 10_000, {"v": 0.3}, laws, seed=2038), np.array([0.3])
     with np.errstate(all="ignore"):
-        assert Marginal(Task(model, data, Options()).problem, theta).misses(theta).max() < 8
+        assert Modes(Task(model, data, Options()).problem, theta).misses(theta).max() < 8
