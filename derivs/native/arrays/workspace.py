@@ -23,7 +23,7 @@ from derivs.native.runtime import threads
 from derivs.native.schedule import PIECE_WORK
 
 # Lengths are counted in floats. A block should stay in a near cache, and must in an outer one.
-NEAR_LENGTH, BLOCK_LENGTH, MOST_ROWS = 2**14, 2**18, 512
+NEAR_LENGTH, BLOCK_LENGTH, MOST_ROWS = 2**15, 2**18, 512
 # Longer data do not stay in the cores' own caches from call to call.
 CACHED_LENGTH = 2**18
 # From so much work on, a second thread repays the hand-over.
