@@ -19,15 +19,12 @@ from derivs.native.arrays.library import (
     use,
 )
 from derivs.native.arrays.nests import across_lanes, in_panel
-from derivs.native.llvm.ir import ZERO, Function, integer
+from derivs.native.llvm.ir import ONE, ZERO, Function, integer
 from derivs.native.llvm.targets import Target
 from derivs.native.llvm.vectors import Lanes, Vector, fma, where
 
 # From so many multiplications on, a product of whole matrices goes to BLAS.
 BLAS_FROM = 20**3
-# Distant rows are fetched a block ahead, in runs of so many. The kernel along the rows asks for the
-# even runs and the one across them for the odd, so that memory is busy during both.
-RUN = 16
 # Registers of rows in a tile that runs along them.
 VECTORS = 4
 
@@ -154,8 +151,20 @@ def _write_blas(f: Function, is_swapped: bool) -> None:
         )
 
 
-def _block_length(w: Words, operand: str) -> str:
-    return w.f.binary("mul", w.f.binary("sub", w.stop, w.start), w[f"row.{operand}"])
+def _ahead(w: Words, operand: str, pointer: str, half: int) -> str:
+    """A pointer into this block, as one into a half of the next, which moves half as fast.
+
+    The kernel along the rows fetches the first half and the one across them the second, so that
+    memory is busy during both.
+    """
+    f, spacing = w.f, w[f"row.{operand}"]
+    first, following = (
+        f.cast(f.offset(getattr(w, operand), f.binary("mul", row, spacing)), "i64", "ptrtoint")
+        for row in (w.start, w.stop)
+    )
+    offset = f.binary("sub", f.cast(pointer, "i64", "ptrtoint"), first)
+    offset = f.binary("add", offset, f.binary("sub", following, first)) if half else offset
+    return f.cast(f.binary("add", following, f.binary("ashr", offset, ONE)), "double*", "inttoptr")
 
 
 def _write_along_rows(
@@ -167,7 +176,6 @@ def _write_along_rows(
     with f.repeat(ZERO, w["batch"]) as batch, f.repeat(w.start, w.stop, len(lanes)) as row:
         base = {x: f.offset(getattr(w, x), w.offset(f"batch.{x}", batch)) for x in "abc"}
         base |= {x: f.offset(base[x], in_panel(f, row, w[f"row.{x}"])) for x in holders}
-        ahead = f.binary("sub", _block_length(w, other), f.binary("and", row, integer(RUN)))
         with f.repeat(ZERO, w["left"], height) as m:
             own = [
                 f.offset(base[weights], w.offset(f"left.{weights}", m, i)) for i in range(height)
@@ -177,8 +185,8 @@ def _write_along_rows(
             with f.repeat(ZERO, w["inner"], 1, sums) as k:
                 column = f.offset(base[other], w.offset(f"inner.{other}", k))
                 values, place = lanes.load(column), w.offset(f"inner.{weights}", k)
-                for line in range(0, min(len(lanes), RUN) if is_distant else 0, 8):
-                    f.prefetch(f.offset(column, ahead), line, level=2)
+                for line in range(0, len(lanes) // 2 if is_distant else 0, 8):
+                    f.prefetch(_ahead(w, other, column, 0), line, level=2)
                 for pointer, part in zip(own, tile, strict=True):
                     is_vector = weights in holders
                     weight = (
@@ -225,11 +233,14 @@ def _write_across_rows(
                     for x, side, at, count in (("a", "left", m, height), ("b", "right", n, width))
                     for start in [f.offset(base[x], w.offset(f"inner.{x}", k))]
                 )
+                fetched = [
+                    (x, _ahead(w, x, column, 1))
+                    for x, own in (("a", a), ("b", b))
+                    for column in own * (x in distant)
+                ]
                 with f.loop(w.start, last, len(lanes), sums) as row:
-                    for x, own in (("a", a), ("b", b)):
-                        odd = f.binary("or", at(x, row), integer(RUN))
-                        for pointer in own * (x in distant):
-                            f.prefetch(f.offset(pointer, _block_length(w, x)), odd, level=2)
+                    for x, pointer in fetched:
+                        f.prefetch(pointer, f.binary("lshr", at(x, row), ONE), level=2)
                     add(sums, loaded("a", a, row), loaded("b", b, row))
                 ends = loaded("a", a, last), loaded("b", b, last)
                 add(sums, *([where(is_row, value, 0) for value in own] for own in ends))
