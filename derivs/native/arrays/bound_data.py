@@ -6,6 +6,7 @@ What depends on the data alone is computed once, if it is dear and fits in memor
 import math
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,8 @@ class BoundData:
         # The variables that stand for tensors of the data, by those tensors.
         self._kept: dict[Node, Node] = {}
         self._arrays: dict[Node, np.ndarray | Packed] = {}
+        # Two threads that compile at once must not give one name to two tensors.
+        self._numbers = count()
         self._is_copied = self._room >= 0
         for source, array in data.items():
             self._hold(source, array)
@@ -61,7 +64,7 @@ class BoundData:
             results = [np.empty([value_of(size, sizes) for size in shape_of(x)]) for x in new]
             self._runner(tuple(new), sizes).run({}, results)
             for source, array in zip(new, results, strict=True):
-                self._hold(own := variable(f"#kept{len(self._kept)}", shape_of(source)), array)
+                self._hold(own := variable(f"#kept{next(self._numbers)}", shape_of(source)), array)
                 self._kept[source], self._room = own, self._room - array.nbytes
         kept = {node: view(self._kept[source], axes_of(node)) for node, source in found.items()}
         return self._runner(replace_all(root, kept).args if kept else outputs, sizes)

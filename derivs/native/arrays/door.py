@@ -25,7 +25,7 @@ def copying(
     words = np.array([0, run.program.code, run.workspace.frame.ctypes.data, *vectors], np.uint64)
     engine = _compiled()
     address = engine.get_function_address("door")
-    return builtin(address, (run, given, results), fallback, ("theta", words, flagged))
+    return builtin(address, (engine, run, given, results), fallback, ("theta", words, flagged))
 
 
 @cache

@@ -90,7 +90,7 @@ class _Lapack:
     def invert(self, factor: str) -> None:
         """From a copy of Cholesky's factor, in its lower triangle.
 
-        This is `dpotri`, but with the factor inverted in panels: OpenBLAS takes it column by column.
+        As `dpotri`, but the factor is inverted in panels. OpenBLAS takes it column by column.
         """
         f, size, lower, no = self.f, self.size, letter("L"), letter("N")
         width = f.binary("add", f.binary("sdiv", size, integer(16)), integer(_STRIP))

@@ -19,7 +19,7 @@ from derivs.native.arrays.library import (
     use,
 )
 from derivs.native.arrays.nests import across_lanes, in_panel
-from derivs.native.llvm.ir import ONE, ZERO, Function, integer
+from derivs.native.llvm.ir import ONE, ZERO, Function
 from derivs.native.llvm.targets import Target
 from derivs.native.llvm.vectors import Lanes, Vector, fma, where
 
