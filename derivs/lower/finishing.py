@@ -20,8 +20,8 @@ from derivs.formula.graph import (
 )
 from derivs.formula.memo import Memo
 
-# Below this, the square of sinh is finite.
-_FINITE_SQUARE = 350
+# Up to the first, rounding cannot lift sinh/cosh above 1. Up to the second, sinh² is finite.
+_BELOW_ONE, _FINITE_SQUARE = Fraction(37, 2), 350
 
 
 def factored(root: Node) -> Node:
@@ -64,10 +64,10 @@ def beside_sinh(root: Node) -> Node:
         if old.op not in ("tanh", "logcosh") or old.args[0] not in known:
             return with_args(old, args)
         [u] = args
-        is_far = absolute(u) > _FINITE_SQUARE
+        size = absolute(u)
         if old.op == "tanh":
-            return where(is_far, where(u < 0, -1, 1), sinh(u) / cosh(u))
-        return where(is_far, absolute(u) - log(2), build("log1p", sinh(u) ** 2) / 2)
+            return where(size > _BELOW_ONE, where(u < 0, -1, 1), sinh(u) / cosh(u))
+        return where(size > _FINITE_SQUARE, size - log(2), build("log1p", sinh(u) ** 2) / 2)
 
     return Memo(visit)(root) if known else root
 

@@ -132,3 +132,14 @@ def test_jax_under_jit_grad_and_vmap():
         slopes = library.jit(library.vmap(library.grad(functions[name])))(x)
         true = truth(model, f"partial({form}, x)", {"x": x}, smooth=True)
         assert np.asarray(slopes) == pytest.approx([t or 0.0 for t in true], rel=1e-9, abs=1e-15)
+
+
+def test_hyperbolic_functions_that_share_an_exponential():
+    x = np.r_[np.linspace(-40, 40, 4001), 1e-100, 349, 351, 800, -800]
+    model = derivs.Model(data={"x": "real"})
+    _, tanh, logcosh = derivs.kernel(model, ["sinh(x)", "tanh(x)", "log(cosh(x))"])(x)
+    assert np.abs(tanh).max() == 1
+    np.testing.assert_allclose(tanh, np.tanh(x), rtol=1e-15)
+    near = np.log1p(2 * np.sinh(np.clip(x, -1, 1) / 2) ** 2)
+    true = np.where(abs(x) < 1, near, np.logaddexp(x, -x) - np.log(2))
+    np.testing.assert_allclose(logcosh, true, rtol=2e-15)
