@@ -23,6 +23,7 @@ Array = NDArray[np.float64]
 Columns = Mapping[str, Array]
 
 _BLOCK = 1 << 16  # rows
+_FLOAT = np.dtype(float)
 
 
 @dataclass(frozen=True)
@@ -229,6 +230,10 @@ def _by_position(array: NDArray[Any], names: Sequence[str] | None) -> dict[str, 
 
 def _column(values: Any, name: str, leeway: Leeway, odd: list[str]) -> NDArray[Any]:
     """Its name is added to `odd` if it has a cell that is allowed, but not finite."""
+    # A table may have hundreds of columns, and this is what most of them are.
+    is_floats = type(values) is np.ndarray and values.dtype is _FLOAT and values.ndim == 1
+    if is_floats and name not in leeway.text and math.isfinite(np.add.reduce(values)):
+        return values
     place = f"column `{name}`"
     try:
         array = np.asanyarray(values)

@@ -1,7 +1,7 @@
 """Evaluates a likelihood through its linear predictors and their design matrices.
 
-A small kernel gives each row's derivatives by the predictors, and BLAS does the rest. So nothing
-that is compiled grows with the number of covariates.
+A small kernel gives each row's derivatives by the predictors, and matrix products do the rest. So
+nothing that is compiled grows with the number of covariates.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -35,13 +35,12 @@ from derivs.model.model import Model
 from derivs.native.kernel import Kernel
 from derivs.native.operations import cost
 from derivs.native.runtime import cores
+from derivs.native.weighted_products import weighted_product
 
 _BLOCK_CELLS = 1 << 18  # of a design matrix, which then stays in the cache
-_SCALED_CELLS = 1 << 15  # of a weighted copy, so that its memory is reused
 _BLOCK_ROWS = 1024, 16_384  # the fewest and the most
 _MOST_KEPT = 1 << 28  # cells; a larger design is gathered again at each pass
 _DEAR = 16  # instructions, from which a part of the data alone is computed once
-_WIDE, _SMALL_PRODUCT = 32, 1e6  # columns and multiplications, from which symmetry saves time
 _SHARED_CELLS = 5e6  # of a gradient's pass, from which it pays for its threads
 _COLUMNS_PER_PASS = 16  # a Hessian costs as much as another gradient for every so many
 _SHARES = 16  # of a pass, for its threads
@@ -54,7 +53,6 @@ class Design:
         self._computed = [s for s in dict.fromkeys(slopes) if s.op != "symbol" and s is not ONE]
         self._kernel = Kernel(self._computed, names(*self._computed), threads=1)
         self._slopes, self.width = slopes, len(slopes)
-        self._names = [slope.value if slope.op == "symbol" else None for slope in slopes]
 
     def __call__(
         self, arrays: Columns, columns: Columns, rows: slice, room: Array | None = None
@@ -65,15 +63,16 @@ class Design:
         if self._computed:
             inputs = (columns[name][rows] for name in self._kernel.names)
             values |= zip(self._computed, self._kernel(*inputs), strict=True)
-        parts = []
-        for slope, name, width in self._runs:
-            if name and name in arrays and arrays[name].shape[1:] == (width,):
+        parts, is_by_column = [], True
+        for slopes, name, own in self._runs:
+            if name is None:
+                parts.append(np.full(count, values[slopes[0]]))
+            elif name in arrays and arrays[name].shape[1:] == (len(own),):
                 parts.append(arrays[name][rows])
-            elif name is None:
-                parts.append(np.full(count, values[slope[0]]))
+                is_by_column = False
             else:
-                parts += [columns[node.value][rows] for node in slope]
-        if all(part.ndim == 1 for part in parts):
+                parts += [columns[column][rows] for column in own]
+        if is_by_column:
             return np.concatenate(parts, out=room).reshape(-1, count).T
         if len(parts) == 1:
             return parts[0]
@@ -81,15 +80,23 @@ class Design:
         return np.concatenate([part.reshape(count, -1) for part in parts], axis=1, out=out)
 
     @cached_property
-    def _runs(self) -> list[tuple[list[Node], str | None, int]]:
-        """The slopes in groups. Successive entries of an array are read from it as one matrix."""
+    def _runs(self) -> list[tuple[list[Node], str | None, list[str]]]:
+        """The slopes in groups, with the array whose entries they may be, and their names.
+
+        Columns that are no array's entries make a group too, whose array is "".
+        """
         runs: list[tuple[list[Node], str | None]] = []
-        for slope, name in zip(self._slopes, self._names, strict=True):
-            if name and runs and runs[-1][1] and name == entry_name(runs[-1][1], len(runs[-1][0])):
-                runs[-1][0].append(slope)
+        for slope in self._slopes:
+            name, (own, last) = slope.value, runs[-1] if runs else ([], None)
+            if slope.op != "symbol":
+                runs.append(([slope], None))
+            elif name.endswith(first := entry_name("", 0)):
+                runs.append(([slope], name.removesuffix(first)))
+            elif last == "" or (last and name == entry_name(last, len(own))):
+                own.append(slope)
             else:
-                runs.append(([slope], name and name.removesuffix(entry_name("", 0))))
-        return [(slopes, name, len(slopes)) for slopes, name in runs]
+                runs.append(([slope], ""))
+        return [(own, name, [slope.value for slope in own]) for own, name in runs]
 
 
 class Regression:
@@ -184,17 +191,20 @@ class Blocks:
         return Blocks, (self.regression, *self._data, self._threads)
 
     def first_order(self, theta: Array) -> tuple[float, Array]:
-        value, gradient = self._summed(
-            partial(self._sums, self.regression.first_order, False, theta), self._cells
-        )
-        return value, gradient
+        sums = partial(self._sums, self.regression.first_order, theta)
+        value, *parts = self._summed(sums, self._cells)
+        return value, self._gradient(parts)
 
     def second_order(self, theta: Array) -> tuple[float, Array, Array]:
-        work = self._cells * (1 + self.regression.size / _COLUMNS_PER_PASS)
-        value, gradient, hessian = self._summed(
-            partial(self._sums, self.regression.second_order, True, theta), work
-        )
-        return value, gradient, hessian + hessian.T
+        regression, places = self.regression, self.regression.places
+        work = self._cells * (1 + regression.size / _COLUMNS_PER_PASS)
+        value, *parts = self._summed(partial(self._sums, regression.second_order, theta), work)
+        hessian = np.zeros((regression.size, regression.size))
+        for (k, m), block in zip(regression.pairs, parts[len(places) :], strict=True):
+            hessian[_crossed(places[k], places[m])] += block
+            if k != m:
+                hessian[_crossed(places[m], places[k])] += block.T
+        return value, self._gradient(parts), hessian
 
     def scores(self, theta: Array) -> Iterator[Array]:
         """Each row's gradient, in blocks shaped (parameters, rows)."""
@@ -228,20 +238,20 @@ class Blocks:
         with ThreadPoolExecutor(workers, initializer=partial(np.seterr, all="ignore")) as pool:
             return _added(pool.map(share, shares))
 
-    def _sums(self, kernel: Kernel, is_second: bool, theta: Array, rows: slice) -> list[Any]:
-        """The value, the gradient and, on request, a matrix M with M + Mᵀ the Hessian."""
-        regression, places = self.regression, self.regression.places
+    def _sums(self, kernel: Kernel, theta: Array, rows: slice) -> list[Any]:
+        """The value, each predictor's gradient, and each pair's Hessian if the kernel has bends."""
         designs, (value, *slopes) = self._run(kernel, theta, rows)
-        gradient = np.zeros(regression.size)
-        for place, design, slope in zip(places, designs, slopes, strict=False):
-            gradient[place] += slope @ design
-        if not is_second:
-            return [value, gradient]
-        half = np.zeros((regression.size, regression.size))
-        for (k, m), bend in zip(regression.pairs, slopes[len(places) :], strict=True):
-            block = _weighted_product(designs[k], bend, designs[m])
-            half[_crossed(places[k], places[m])] += block / 2 if k == m else block
-        return [value, gradient, half]
+        sums = [value, *map(np.matmul, slopes, designs)]
+        if bends := slopes[len(designs) :]:
+            pairs = zip(self.regression.pairs, bends, strict=True)
+            sums += [weighted_product(designs[k], bend, designs[m]) for (k, m), bend in pairs]
+        return sums
+
+    def _gradient(self, parts: list[Array]) -> Array:
+        gradient = np.zeros(self.regression.size)
+        for place, part in zip(self.regression.places, parts, strict=False):
+            gradient[place] += part
+        return gradient
 
     def _run(self, kernel: Kernel, theta: Array, rows: slice) -> tuple[list[Array], Any]:
         designs, arguments = self._inputs(theta, rows)
@@ -278,23 +288,6 @@ def _added(parts: Iterator[list[Any]]) -> list[Any]:
         for i, term in enumerate(part):
             total[i] += term
     return total
-
-
-def _weighted_product(left: Array, weights: Array, right: Array) -> Array:
-    """leftᵀ diag(weights) right. For weights of one sign, a symmetric product is half the work."""
-    count, width = right.shape
-    if count > 2 * (step := max(_BLOCK_ROWS[0], _SCALED_CELLS // width)):
-        total = np.zeros((left.shape[1], width))
-        for rows in (slice(first, first + step) for first in range(0, count, step)):
-            part = left[rows]
-            total += _weighted_product(part, weights[rows], part if left is right else right[rows])
-        return total
-    if left is right and width >= _WIDE and count * width**2 > _SMALL_PRODUCT:
-        sign = -1.0 if weights.max() <= 0 else 1.0 if weights.min() >= 0 else 0.0
-        if sign:
-            root = left * np.sqrt(sign * weights)[:, None]
-            return sign * (root.T @ root)
-    return left.T @ (right * weights[:, None])
 
 
 def _as_slice(places: list[int]) -> Any:

@@ -37,12 +37,13 @@ def approach(problem: Problem, theta: Array, gain: float) -> Array:
     second = max(int(min(max(_GUIDE_ROWS_PER_COLUMN * width, least), most)), 2 * first)
     # A guide that costs little finds the way too.
     first = second if second * size**2 < _CHEAP_WORK else first
-    scout, rough = problem.sample(first), _ROUGH_GAIN * size
+    guide = problem.sample(second)
+    scout, rough = guide.sample(first) if first < second else guide, _ROUGH_GAIN * size
     start, local, is_level = ascend(scout.exact, scout.box, theta, scout.bulk, None, rough)
     if local is None or not is_level:
         return theta
     hessian = local.hessian / scout.rows
-    if first < second and (guide := problem.sample(second)) is not problem:
+    if guide is not scout and guide is not problem:
         if found := _descended(guide, start, hessian, size):
             start = found.point
         if (local := guide.exact(start)) is None:

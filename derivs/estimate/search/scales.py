@@ -17,8 +17,10 @@ def rescaled(problem: Problem, theta: Array) -> Array:
     """By turns, multiply each positive parameter while that gains, and fit the others to it."""
     box = problem.box
     is_scale = (box.low == 0) & (box.high == np.inf)
+    if not 0 < np.count_nonzero(is_scale) <= _MOST_SCALES:
+        return theta
     scales, others = np.flatnonzero(is_scale).tolist(), np.flatnonzero(~is_scale).tolist()
-    for _ in range(_ROUNDS if 0 < len(scales) <= _MOST_SCALES else 0):
+    for _ in range(_ROUNDS):
         before = theta
         for index in scales:
             theta = _multiplied(problem, theta, index)

@@ -94,7 +94,7 @@ def _use(kernel: int, fields: dict[str, Any], row: Axis) -> Use:
 
 def _free_registers(target: Target) -> int:
     """Those for a tile, beside the few for the operands."""
-    return (32 if target.width == 8 or target.architecture == "aarch64" else 16) - 6
+    return target.registers - 6
 
 
 def by_blas(product: Product, target: Target) -> Use | None:

@@ -23,6 +23,10 @@ class Target:
     # One instruction each to take a float apart and to multiply it by a power of two.
     has_scaling: bool = False
 
+    @property
+    def registers(self) -> int:
+        return 32 if self.width == 8 or self.architecture == "aarch64" else 16
+
 
 # The best first.
 TARGETS = {

@@ -49,6 +49,17 @@ def builtin(
     return create(method, (*extras, fallback, method, owner), None)
 
 
+def layout(f: Function, array: str) -> tuple[str, str, str]:
+    """Pointers to the bytes, the shape and the strides of the NumPy array at this address."""
+    shape, strides = (_field(f, array, word, "i64*") for word in (_SHAPE, _STRIDES))
+    return _field(f, array, _DATA, "i8*"), shape, strides
+
+
+def _field(f: Function, item: str, word: int, kind: str, byte: int = 0) -> str:
+    address = f.binary("add", item, integer(_HEADER + 8 * word + byte))
+    return f.load(f.cast(address, f"{kind}*", "inttoptr"))
+
+
 class Objects:
     """Writes a door's dealings with Python. Objects are held as their addresses."""
 
@@ -98,8 +109,7 @@ class Objects:
         return item
 
     def field(self, item: str, word: int, kind: str, byte: int = 0) -> str:
-        address = self.function.binary("add", item, integer(_HEADER + 8 * word + byte))
-        return self.function.load(self.function.cast(address, f"{kind}*", "inttoptr"))
+        return _field(self.function, item, word, kind, byte)
 
     def has_type(self, item: str, *types: type) -> str:
         f, actual = self.function, self.field(item, -1, "i64")
