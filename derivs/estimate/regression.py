@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import combinations_with_replacement
+from operator import matmul
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,8 @@ from derivs.model.model import Model
 from derivs.native.kernel import Kernel
 from derivs.native.operations import cost
 from derivs.native.runtime import cores
-from derivs.native.weighted_products import weighted_product
+from derivs.native.tall.columns import Separate
+from derivs.native.tall.weighted import Tall, weighted_product
 
 _BLOCK_CELLS = 1 << 18  # of a design matrix, which then stays in the cache
 _BLOCK_ROWS = 1024, 16_384  # the fewest and the most
@@ -56,8 +58,8 @@ class Design:
 
     def __call__(
         self, arrays: Columns, columns: Columns, rows: slice, room: Array | None = None
-    ) -> Array:
-        """A matrix that the data hold is not copied. Any other is put in the `room` given."""
+    ) -> Tall:
+        """A matrix or contiguous columns that the data hold are not copied. Others go in `room`."""
         count = rows.stop - rows.start
         values: dict[Node, Any] = {ONE: 1.0}
         if self._computed:
@@ -72,6 +74,8 @@ class Design:
                 is_by_column = False
             else:
                 parts += [columns[column][rows] for column in own]
+        if is_by_column and parts[1:] and {part.strides for part in parts} == {(8,)}:
+            return Separate(parts)
         if is_by_column:
             return np.concatenate(parts, out=room).reshape(-1, count).T
         if len(parts) == 1:
@@ -185,7 +189,7 @@ class Blocks:
         # Memory is taken only where it is written, and more cheaply in one piece.
         is_kept = self._cells <= _MOST_KEPT
         self._rooms = [np.empty(rows * d.width) if is_kept else None for d in regression.designs]
-        self._kept: dict[int, tuple[list[Array], list[Array]]] = {}
+        self._kept: dict[int, tuple[list[Tall], list[Array]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Blocks, (self.regression, *self._data, self._threads)
@@ -213,7 +217,7 @@ class Blocks:
             designs, (_, *slopes) = self._run(regression.first_order, theta, rows)
             scores = np.zeros((regression.size, rows.stop - rows.start))
             for place, design, slope in zip(regression.places, designs, slopes, strict=True):
-                scores[place] += design.T * slope
+                scores[place] += np.transpose(design) * slope
             yield scores
 
     def terms(self, theta: Array) -> Array:
@@ -241,7 +245,7 @@ class Blocks:
     def _sums(self, kernel: Kernel, theta: Array, rows: slice) -> list[Any]:
         """The value, each predictor's gradient, and each pair's Hessian if the kernel has bends."""
         designs, (value, *slopes) = self._run(kernel, theta, rows)
-        sums = [value, *map(np.matmul, slopes, designs)]
+        sums = [value, *map(matmul, slopes, designs)]
         if bends := slopes[len(designs) :]:
             pairs = zip(self.regression.pairs, bends, strict=True)
             sums += [weighted_product(designs[k], bend, designs[m]) for (k, m), bend in pairs]
@@ -253,11 +257,11 @@ class Blocks:
             gradient[place] += part
         return gradient
 
-    def _run(self, kernel: Kernel, theta: Array, rows: slice) -> tuple[list[Array], Any]:
+    def _run(self, kernel: Kernel, theta: Array, rows: slice) -> tuple[list[Tall], Any]:
         designs, arguments = self._inputs(theta, rows)
         return designs, kernel(*arguments)
 
-    def _inputs(self, theta: Array, rows: slice) -> tuple[list[Array], list[Any]]:
+    def _inputs(self, theta: Array, rows: slice) -> tuple[list[Tall], list[Any]]:
         regression = self.regression
         designs, data = self._kept.get(rows.start) or self._gather(rows)
         predictors = [
@@ -268,7 +272,7 @@ class Blocks:
         ]
         return designs, [*data, *predictors]
 
-    def _gather(self, rows: slice) -> tuple[list[Array], list[Array]]:
+    def _gather(self, rows: slice) -> tuple[list[Tall], list[Array]]:
         regression, columns = self.regression, self._data[1]
         matrices = []
         for design, room in zip(regression.designs, self._rooms, strict=True):

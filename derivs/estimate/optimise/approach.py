@@ -3,14 +3,12 @@
 That Hessian costs as much as many gradients. A sample's is nearly as good a guide.
 """
 
-from functools import partial
-
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from derivs.data.tables import Array
 from derivs.estimate.optimise.ascent import ascend
-from derivs.estimate.optimise.descent import Descent, descend
+from derivs.estimate.optimise.descent import descend
 from derivs.estimate.problem import Problem
 
 _LEAST_WORK = 1e6  # rows times parameters squared
@@ -44,35 +42,39 @@ def approach(problem: Problem, theta: Array, gain: float) -> Array:
         return theta
     hessian = local.hessian / scout.rows
     if guide is not scout and guide is not problem:
-        if found := _descended(guide, start, hessian, size):
-            start = found.point
+        if (found := _descended(guide, start, hessian, size)) is not None:
+            start = found
         if (local := guide.exact(start)) is None:
             return theta
         hessian = local.hessian / guide.rows
     # A sample may have led away from a peak that rests on other rows.
-    if not problem.is_concave and _loss(problem, theta)[0] < _loss(problem, start)[0]:
+    if not problem.is_concave and _height(problem, theta) > _height(problem, start):
         start = theta
     found = _descended(problem, start, hessian, gain / _MARGIN)
     # A sample that misses a rare level is no guide.
     if found is None and (local := problem.exact(start)):
         found = _descended(problem, start, local.hessian / problem.rows, gain / _MARGIN)
-    return theta if found is None else found.point
+    return theta if found is None else found
 
 
-def _descended(problem: Problem, start: Array, mean_hessian: Array, gain: float) -> Descent | None:
+def _descended(problem: Problem, start: Array, mean_hessian: Array, gain: float) -> Array | None:
     factor, failure = lapack.dpotrf(mean_hessian.T * -problem.rows, lower=True, overwrite_a=True)
     if failure:
         return None
-    found = descend(
-        partial(_loss, problem), start, partial(_solved, factor), _STEPS, 0, np.inf, gain
-    )
-    return found if np.isfinite(found.loss) and problem.box.holds(found.point) else None
+
+    def point(whitened: Array) -> Array:
+        return start + blas.dtrsv(factor, whitened, lower=True, trans=True)
+
+    def loss(whitened: Array) -> tuple[float, Array]:
+        if (found := problem.slope(point(whitened))) is None:
+            return np.inf, 0 * whitened
+        return -found[0], blas.dtrsv(factor, -found[1], lower=True)
+
+    found = descend(loss, 0 * start, np.asarray, _STEPS, 0, np.inf, gain)
+    end = point(found.point)
+    return end if np.isfinite(found.loss) and problem.box.holds(end) else None
 
 
-def _loss(problem: Problem, theta: Array) -> tuple[float, Array]:
+def _height(problem: Problem, theta: Array) -> float:
     found = problem.slope(theta)
-    return (-found[0], -found[1]) if found else (np.inf, 0 * theta)
-
-
-def _solved(factor: Array, vector: Array) -> Array:
-    return blas.dtrsv(factor, blas.dtrsv(factor, vector, lower=True), lower=True, trans=True)
+    return found[0] if found else -np.inf

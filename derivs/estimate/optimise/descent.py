@@ -81,9 +81,9 @@ def _quasi_newton(
     """The two-loop recursion."""
     direction, shares = gradient.copy(), []
     for step, change, curvature in reversed(memory):
-        shares.append(step @ direction / curvature)
+        shares.append(step.dot(direction) / curvature)
         direction -= shares[-1] * change
     direction = scale * precondition(direction)
     for step, change, curvature in memory:
-        direction += (shares.pop() - change @ direction / curvature) * step
+        direction += (shares.pop() - change.dot(direction) / curvature) * step
     return direction

@@ -58,7 +58,7 @@ def whitened(problem: Problem, is_glance: bool = False) -> Problem:
 
 def _design(problem: Problem, predictor: str) -> Array:
     design = problem.programs.designs[predictor]
-    return design(problem.arrays, problem.columns, slice(0, problem.rows))
+    return np.asarray(design(problem.arrays, problem.columns, slice(0, problem.rows)))
 
 
 def _is_inflated(design: Array) -> bool:

@@ -4,71 +4,56 @@ BLAS needs a weighted copy for that, and runs far below its peak on so few colum
 B's rows is weighted while it is packed, and a tile of the result stays in registers.
 """
 
-import ctypes
-from collections.abc import Callable
-from functools import cache
-
 import numpy as np
-from numpy.typing import NDArray
 
-from derivs.native.llvm import targets
-from derivs.native.llvm.ir import ZERO, Function, Module, integer
+from derivs.native.llvm.ir import ZERO, Function, integer
 from derivs.native.llvm.vectors import Lanes, Vector, fma
-from derivs.native.runtime.entry_points import layout
+from derivs.native.tall.columns import Array, Separate
+from derivs.native.tall.operands import Listed, Strided, compiled, floats
 
-Array = NDArray[np.float64]
+Tall = Array | Separate
 
 _PANEL = 96  # rows
 _VECTORS = 3  # across a tile
 _PADDING = 8  # a multiple of every tile's height and every vector's length
 
 
-def weighted_product(left: Array, weights: Array, right: Array, target: str | None = None) -> Array:
+def weighted_product(left: Tall, weights: Array, right: Tall, target: str | None = None) -> Array:
     """If `left` is `right`, the result is symmetric and takes half the work."""
     (rows, height), width = left.shape, right.shape[1]
-    assert len(weights) == len(right) == rows and left.dtype == right.dtype == np.float64
+    assert len(weights) == right.shape[0] == rows
     if height == 1:
-        return ((weights * left[:, 0]) @ right)[None]
+        return ((weights * np.ravel(left)) @ right)[None]
     if width == 1:
-        return ((weights * right[:, 0]) @ left)[:, None]
-    pitch = width + -width % _PADDING
+        return ((weights * np.ravel(right)) @ left)[:, None]
     # The result and its padding, then the packed panel and room to align it.
-    room = np.zeros((height + _PADDING + _PANEL + 1, pitch))
-    _compiled(target)[0](left, np.ascontiguousarray(weights, float), right, room)
+    room = np.zeros((height + _PADDING + _PANEL + 1, width + -width % _PADDING))
+    (a, kind_of_a), (b, kind_of_b) = _operand(left), _operand(right)
+    run = compiled(_Writer, 4, target, kind_of_a, kind_of_b)
+    run(a, np.ascontiguousarray(weights, float), b, room)
     return room[:height, :width]
 
 
-@cache
-def _compiled(name: str | None) -> tuple[Callable[..., None], targets.Engine]:
-    module = Module(targets.choose(name))
-    _Writer(module.define("product", "void", *["i64"] * 4, hot=True)).write()
-    engine = targets.load(str(module), module.target)
-    prototype = ctypes.CFUNCTYPE(None, *[ctypes.py_object] * 4)
-    return prototype(engine.get_function_address("product")), engine
-
-
-class _Matrix:
-    """The strides `down` and `across` are in bytes."""
-
-    def __init__(self, f: Function, array: str) -> None:
-        self.start, shape, strides = layout(f, array)
-        self.rows, self.columns = f.load(shape), f.load(shape, 1)
-        self.down, self.across = f.load(strides), f.load(strides, 1)
+def _operand(matrix: Tall) -> tuple[np.ndarray, type[Strided]]:
+    if isinstance(matrix, Separate):
+        return matrix.addresses, Listed
+    return np.asarray(matrix, float), Strided
 
 
 class _Writer:
-    def __init__(self, f: Function) -> None:
+    def __init__(self, f: Function, left_kind: type[Strided], right_kind: type[Strided]) -> None:
         left, weights, right, result = f.args
-        self.f, self.left, self.right = f, _Matrix(f, left), _Matrix(f, right)
-        self.weights, self.result = f.cast(layout(f, weights)[0], "double*"), _Matrix(f, result)
+        self.f, self.left, self.right = f, left_kind(f, left), right_kind(f, right)
+        self.weights, self.result = floats(f, weights), Strided(f, result)
         self.is_symmetric, target = f.test("eq", left, right), f.module.target
         self.lanes, self.one = Lanes(f, target.width), Lanes(f)
         self.height = 8 if target.registers == 32 else 4
         end = self._entry(f.binary("add", self.left.columns, integer(_PADDING + 1)), ZERO)
         aligned = f.binary("and", f.cast(end, "i64", "ptrtoint"), integer(-8 * _PADDING))
         self.packed = f.cast(aligned, "double*", "inttoptr")
+        self._write()
 
-    def write(self) -> None:
+    def _write(self) -> None:
         f, width, rows, columns = self.f, self.lanes.width, self.right.rows, self.right.columns
         with f.loop(ZERO, rows, _PANEL) as first:
             count = f.smaller(f.binary("sub", rows, first), integer(_PANEL))
@@ -92,38 +77,29 @@ class _Writer:
         weights = f.offset(self.weights, first)
         for lanes, ends in ((self.lanes, (ZERO, whole)), (self.one, (whole, right.columns))):
             with f.loop(*ends, lanes.width) as j:
-                column, strip = self._column(right, first, j), self._strip(j)
+                column, strip = right.below(right.column(j), first), self._strip(j)
                 with f.repeat(ZERO, count) as row:
-                    cells = lanes.load(self._below(right, column, row))
+                    cells = lanes.load(right.below(column, row))
                     place = f.binary("mul", row, integer(width))
                     lanes.store(cells * lanes.spread(f.load(weights, row)), strip, place)
 
     def _add_tile(self, first: str, count: str, i: str, j: str, vectors: int) -> None:
-        f, lanes, width = self.f, self.lanes, self.lanes.width
+        f, left, lanes, width = self.f, self.left, self.lanes, self.lanes.width
         own = [f.binary("add", i, integer(k)) for k in range(self.height)]
         # A tile at the edge repeats the last column, into the result's padding.
-        last = f.binary("sub", self.left.columns, integer(1))
-        columns = [self._column(self.left, first, f.smaller(k, last)) for k in own]
+        last = f.binary("sub", left.columns, integer(1))
+        columns = [left.below(left.column(f.smaller(k, last)), first) for k in own]
         strip, sums = self._strip(j), list(lanes.vector(0.0).parts * (self.height * vectors))
         with f.repeat(ZERO, count, 1, sums) as row:
             start = f.offset(strip, f.binary("mul", row, integer(width)))
             cells = [lanes.load(start, v * _PANEL * width) for v in range(vectors)]
             for k, column in enumerate(columns):
-                factor = lanes.spread(f.load(self._below(self.left, column, row)))
+                factor = lanes.spread(f.load(left.below(column, row)))
                 for n, cell in enumerate(cells, k * vectors):
                     sums[n] = fma(factor, cell, Vector(lanes, (sums[n],))).parts[0]
         for n, total in enumerate(sums):
             place = f.offset(self._entry(own[n // vectors], j), n % vectors * width)
             lanes.store(lanes.load(place) + Vector(lanes, (total,)), place)
-
-    def _column(self, matrix: _Matrix, row: str, j: str) -> str:
-        f = self.f
-        top = f.offset(matrix.start, f.binary("mul", j, matrix.across))
-        return f.offset(top, f.binary("mul", row, matrix.down))
-
-    def _below(self, matrix: _Matrix, column: str, row: str) -> str:
-        f = self.f
-        return f.cast(f.offset(column, f.binary("mul", row, matrix.down)), "double*")
 
     def _strip(self, j: str) -> str:
         """Where the packed column j starts."""
@@ -133,4 +109,4 @@ class _Writer:
         return f.offset(f.offset(self.packed, strip), lane)
 
     def _entry(self, i: str, j: str) -> str:
-        return self.f.offset(self._below(self.result, self.result.start, i), j)
+        return self.f.offset(self.result.below(self.result.column(ZERO), i), j)

@@ -1,8 +1,12 @@
+import copy
+from itertools import product
+
 import numpy as np
 import pytest
 
 from derivs.native.llvm.targets import runnable
-from derivs.native.weighted_products import weighted_product
+from derivs.native.tall.columns import Separate
+from derivs.native.tall.weighted import weighted_product
 
 
 def in_records(matrix):
@@ -16,6 +20,7 @@ LAYOUTS = [
     np.ascontiguousarray,
     np.asfortranarray,
     in_records,
+    lambda matrix: Separate([column.copy() for column in matrix.T]),
     lambda matrix: matrix[::-1, ::-1].copy()[::-1, ::-1],
     lambda matrix: np.pad(matrix, 3, constant_values=np.nan)[3:-3, 3:-3],
 ]
@@ -31,6 +36,17 @@ def test_products_of_whole_numbers_are_exact_at_any_size_and_strides(target):
             left, right = laid_out(1.0 * a), LAYOUTS[rng.integers(len(LAYOUTS))](1.0 * b)
             assert np.array_equal(weighted_product(left, 1.0 * w, left, target), a.T * w @ a)
             assert np.array_equal(weighted_product(left, 1.0 * w, right, target), a.T * w @ b)
+
+
+@pytest.mark.parametrize("target", runnable())
+def test_separate_columns_multiply_as_their_matrix_does(target):
+    rng = np.random.default_rng(0)
+    for rows, width in product([1, 7, 8, 9, 100], [1, 2, 8, 9, 23]):
+        a, u, v = (1.0 * rng.integers(-9, 10, shape) for shape in [(rows, width), rows, 2 * width])
+        matrix = copy.deepcopy(Separate([column.copy() for column in a.T], target))
+        assert np.array_equal(matrix @ v[::2], a @ v[::2])
+        assert np.array_equal(u @ matrix, u @ a)
+        assert np.array_equal(np.transpose(matrix), a.T)
 
 
 def test_an_undefined_weight_shows_in_every_entry():

@@ -1,0 +1,1 @@
+"""Multiplies the tall matrices of regressions, where their data lie."""
