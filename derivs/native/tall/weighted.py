@@ -34,7 +34,7 @@ def weighted_product(left: Tall, weights: Array, right: Tall, target: str | None
     return room[:height, :width]
 
 
-def _operand(matrix: Tall) -> tuple[np.ndarray, type[Strided]]:
+def _operand(matrix: Tall) -> tuple[np.ndarray, type]:
     if isinstance(matrix, Separate):
         return matrix.addresses, Listed
     return np.asarray(matrix, float), Strided
