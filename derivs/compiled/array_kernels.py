@@ -35,8 +35,11 @@ class ArrayKernel:
     A variable with samples has them along its first axis, or is given for one sample alone.
     """
 
-    def __init__(self, routine: Routine, model: Model, machine: Machine) -> None:
+    def __init__(
+        self, routine: Routine, model: Model, machine: Machine, is_checked: bool = True
+    ) -> None:
         self._routine, self._model, self._machine = routine, model, machine
+        self._is_checked = is_checked
         self.names = routine.arguments
         self._shapes = {
             x: (SAMPLES,) * (x in model.per_sample) + model.shape_of(x) for x in model.variables
@@ -46,7 +49,7 @@ class ArrayKernel:
             (*flat(routine.outputs),),
         )
         compiled = TensorAudit(unfold(together(self._outputs), NATIVE).args)
-        harm = survey_of_tensors(compiled, self._audit, model.domain)
+        harm = survey_of_tensors(compiled, self._audit, model.domain) if is_checked else None
         self._doubts = (doubts(compiled.rounding, harm),) if harm else ()
         self._runner = lru_cache(_KEPT)(self._new_runner)
 
@@ -79,7 +82,7 @@ class ArrayKernel:
         return f"<kernel of {', '.join(self.names) or 'no arguments'}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._routine, self._model, self._machine)
+        return type(self), (self._routine, self._model, self._machine, self._is_checked)
 
     def _add_samples(self, arrays: dict[str, np.ndarray]) -> bool:
         """Repeat what is given for one sample. Tell whether anything is given for several."""

@@ -131,7 +131,8 @@ class Solving:
     def _solving(self) -> ArrayKernel:
         with at(self._model.place):
             routine = pieces(self._model).solving(self._formula)
-        return ArrayKernel(routine, self._model, self._machine)
+        # In ball arithmetic, a search would take seconds for each sample.
+        return ArrayKernel(routine, self._model, self._machine, is_checked=False)
 
 
 class ModelKernel(Kernel):
