@@ -16,7 +16,7 @@ from timing import print_table
 
 from derivs import bss
 
-FIRST_SEED = 3000
+FIRST_SEED = 5000
 FAILED, GOOD = 10, 20  # dB
 MOST_FAILED, MOST_FALSE_ALARMS = 3, 0.05
 SQUARE_LAW_FLOORS = {40: 37, 30: 29}

@@ -117,10 +117,9 @@ def _attempt(
                 basis @ z, structure._replace(nonlinear=False), rng, search.unreported
             )
             return linear.behind(basis, found[0].system.compensators)
-        is_ratio = search.may_be_ratio(found[0], part)
-        is_suspect = is_ratio or dependence.rank_dependence(sources(found[0])) > _SUSPECT
+        is_dependent = dependence.rank_dependence(sources(found[0])) > _SUSPECT
+        is_suspect = is_dependent or search.may_be_ratio(found[0], part)
         if is_suspect and not (search.is_scant(x, structure) or inputs.crowding(x)):
-            found = search.search_wider(found, x, structure, rng)
-            tie = search.RATIO_PRICE if is_ratio else _WIDE_TIE  # doubt what the price decided
+            found, tie = search.search_wider(found, x, structure, rng), _WIDE_TIE
     innovations = found[0].system.innovations(part) if structure.order else None
     return Attempt(found, dependence.are_dependent(sources(found[0]), innovations), tie)

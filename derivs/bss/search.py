@@ -29,7 +29,7 @@ _STAGES = ((2, 6, np.inf), (2, 4, np.inf), (2, 3, _CONTENDS))
 _SOFTENINGS = ((100.0, 6, _ALIKE), (40.0, 4, _ALIKE), (15.0, 2, _RELATED))
 _CONTENDS_WIDELY = 250.0
 _WARINESS = 60.0  # nats for each unit of log det of the compensated channels' correlations
-RATIO_PRICE = 150.0  # nats, on outputs that may be a sum and a ratio of the sources
+_RATIO_PRICE = 150.0  # nats, on outputs that may be a sum and a ratio of the sources
 _WIDER_SEARCHES = 2  # each starts from the last one's best and its rival
 _SAMPLES_PER_FREEDOM = 5
 _PASSES = 4  # of the polish, at most
@@ -130,7 +130,7 @@ def _families(candidates: list[Candidate], x: Array) -> list[Candidate]:
     Within a family that price would only favour a worse fit that escapes it.
     """
     bests = _distinct(candidates, x, _CONTENDS_WIDELY, _RELATED)
-    priced = [c._replace(loss=c.loss + RATIO_PRICE * may_be_ratio(c, x)) for c in bests]
+    priced = [c._replace(loss=c.loss + _RATIO_PRICE * may_be_ratio(c, x)) for c in bests]
     return sorted(priced, key=lambda candidate: candidate.loss)
 
 
