@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, cast
 
 import numpy as np
@@ -359,6 +359,7 @@ def _has_names(theta: Any) -> bool:
     return hasattr(theta, "items") and not all(isinstance(k, int) for k, _ in theta.items())
 
 
+@lru_cache(maxsize=32)
 def _refuse_unknowns(model: Model) -> None:
     if model.noise:
         cause = "it declares [noise], which only `fit` integrates out"

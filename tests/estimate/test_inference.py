@@ -10,6 +10,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import optimize, stats
+from statsmodels.tools.numdiff import approx_hess
 
 from derivs import InputError, Model, fit
 
@@ -330,3 +331,36 @@ def test_levels_that_are_numbers_are_ordered_and_matched_by_value(tmp_path):
     found = fit(model, path)
     assert found.labels == ["b[intercept]", "b[g=-1]", "b[g=0.25]", "b[g=0.5]", "b[g=2]"]
     assert found.predict("x @ b", {"g": [2.0, -2.0]}) == pytest.approx([6, 2])
+
+
+def test_a_zero_inflated_poisson_counts_the_curvature_between_its_two_predictors():
+    """statsmodels leaves that block out, so the truth is the differences of the log-likelihood."""
+    rng = np.random.default_rng(0)
+    x = sm.add_constant(rng.normal(size=(1500, 5)))
+    y = rng.poisson(np.exp(x[:, 1] / 2 + 1)) * (rng.logistic(size=1500) > x[:, 2] - 1)
+    model = Model(
+        sizes=["p"],
+        data={"x": "real[p]", "y": "count"},
+        parameters={"g": "real[p]", "b": "real[p]"},
+        define={"q": "sigmoid(x @ g)", "m": "exp(x @ b)"},
+        loglik="where(y == 0, log(q + (1 - q)*exp(-m)), log(1 - q) + y*log(m) - m)",
+    )
+    result = fit(model, {"x": x, "y": y})
+    loglik = sm.ZeroInflatedPoisson(y, x, exog_infl=x).loglike
+    hessian = approx_hess(np.concatenate([*result.params.values()]), loglik)
+    assert np.allclose(result.covariance, np.linalg.inv(-hessian), rtol=1e-3, atol=1e-6)
+
+
+def test_robust_errors_of_a_median_regression_follow_the_density_in_each_row():
+    rng = np.random.default_rng(0)
+    x = sm.add_constant(rng.uniform(-2, 2, 20_000))
+    spread = np.exp(x[:, 1])
+    model = Model(
+        data={"x": "real", "y": "real"},
+        parameters={"a": "real", "b": "real"},
+        loglik="-abs(y - a - b*x)",
+    )
+    result = fit(model, {"x": x[:, 1], "y": rng.normal(x[:, 1], spread)}, errors="robust")
+    bread = np.linalg.inv(2 * x.T * stats.norm.pdf(0, scale=spread) @ x)
+    truth = np.sqrt(np.diag(bread @ x.T @ x @ bread))
+    assert np.allclose([*result.stderr.values()], truth, rtol=0.15)
