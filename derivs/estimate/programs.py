@@ -21,7 +21,7 @@ from derivs.lower.routine import flat
 from derivs.model.model import Model
 from derivs.native.kernel import Kernel
 
-_FEW_PARAMETERS = 10  # up to which one kernel for the whole Hessian is quicker than BLAS
+_FEW_PARAMETERS = 10  # up to which one kernel for the whole Hessian is quicker than products
 
 
 class Programs:
