@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from derivs.document.resolve.surroundings import Surroundings
-from derivs.document.skips import Evidence, NoClaim, Skip
+from derivs.document.skips import NoClaim, Skip
 from derivs.document.text.facts import Text
 from derivs.document.text.passages import Passage
 from derivs.document.text.statements import Link, is_schematic, links
-from derivs.document.trial import Outcome, Trial, skipped
+from derivs.document.trial import Outcome, Readings, Trial, skipped
 from derivs.prove.verdict import Status
 
 _GRAVEST_FIRST = (Status.REFUTED, Status.UNDECIDED, Status.SKIPPED, Status.PROVED)
@@ -28,7 +28,7 @@ def judge_statement(text: Text, passage: Passage, seconds: float) -> Outcome:
     is_renamed = False
     for link in found:
         link = replace(link, subjects=link.subjects[is_renamed:])
-        given = Evidence.REPAIR if done and done[-1][1].verdict else Evidence.NONE
+        given = done[-1][1].models if done and done[-1][1].verdict else ()
         outcome = _judge_link(around, link, deadline, given)
         verdict, is_last = outcome.verdict, link.answer is found[-1].answer
         if verdict.status is Status.SKIPPED and link.spells_out:
@@ -37,7 +37,7 @@ def judge_statement(text: Text, passage: Passage, seconds: float) -> Outcome:
             outcome = Outcome(skipped(NoClaim("it only says what is differentiated")))
         elif verdict.status is Status.SKIPPED and not is_last and is_schematic(link.answer):
             outcome = Outcome(skipped(NoClaim("it only lays out the chain rule")))
-        elif not verdict and done and _is_new_name(text, link, outcome):
+        elif not verdict and found[1:] and _is_new_name(around, link, outcome, bool(done)):
             outcome = Outcome(skipped(NoClaim("it may only give the result a name")))
         if outcome.verdict.reason == NoClaim.reason and (done or not is_last):
             notes.append(f"Link {link.number} is not checked: {outcome.verdict.detail.lower()}")
@@ -48,10 +48,13 @@ def judge_statement(text: Text, passage: Passage, seconds: float) -> Outcome:
     return _combined(done, is_chain, (*notes,))
 
 
-def _is_new_name(text: Text, link: Link, outcome: Outcome) -> bool:
+def _is_new_name(around: Surroundings, link: Link, outcome: Outcome, is_late: bool) -> bool:
     """Whether the answer is one name, and none of the variables that the link was read in."""
-    head = text.head(link.answer)
-    if not head or head[1] or head[2]:
+    head = around.text.head(link.answer)
+    if not head or head[2]:
+        return False
+    others = [d for d in around.definitions(head[0].text) if d.passage is not around.passage]
+    if others and (head[1] or not is_late):
         return False
     variables = (
         x for found in outcome.models for x in found.keys["parameters"].keys() - {*found.strays}
@@ -59,15 +62,15 @@ def _is_new_name(text: Text, link: Link, outcome: Outcome) -> bool:
     return head[0].text not in variables
 
 
-def _judge_link(around: Surroundings, link: Link, deadline: float, given: Evidence) -> Outcome:
+def _judge_link(around: Surroundings, link: Link, deadline: float, given: Readings) -> Outcome:
     """Against the first derivative in the chain; if that cannot be read, against a later side."""
     outcomes = []
     for subject in (*link.subjects, *filter(None, [link.step])):
         trial = Trial(around, (subject, link.answer), deadline, given)
         if link.spells_out:
-            trial.doubts["it may only say what is differentiated"] = Evidence.SLIP
+            trial.doubts.append("it may only say what is differentiated")
         elif subject is link.step or is_schematic(link.answer):
-            trial.doubts["it may rely on something else"] = Evidence.SLIP
+            trial.doubts.append("it may rely on something else")
         outcomes.append(outcome := trial.outcome())
         if outcome.verdict.status is not Status.SKIPPED or outcome.verdict.reason == NoClaim.reason:
             return outcome

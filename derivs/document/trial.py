@@ -36,16 +36,18 @@ _SECONDS_IN_DOUBT = 1.0
 _SECONDS_TO_GLANCE = 0.5
 # How far a result that is printed with decimals may be from the truth.
 _ROUNDING = 0.02
-_SMALL_EDIT = re.compile(
-    r"wrong sign|must be (multiplied by|divided by|(?!\w+ by))\s?-?(\d\d?(/\d\d?)?|[^\W\d][\w\[\], ]*(\^\d)?)$"
-)
+# A small number, or a power of one name.
+_PLAIN = r"-?(\d\d?(/\d\d?)?|[^\W\d][\w\[\], ]*(\^\d)?)"
+_SMALL_EDIT = re.compile(rf"wrong sign|must be ((multiplied|divided) by |(?!\w+ by)){_PLAIN}$")
+
+Readings = tuple[Inferred, ...]
 
 
 @dataclass(frozen=True)
 class Outcome:
     verdict: Verdict
     # The readings that it rests on, one for each link that could be read.
-    models: tuple[Inferred, ...] = ()
+    models: Readings = ()
 
 
 def skipped(error: InputError) -> Verdict:
@@ -67,11 +69,11 @@ def evidence_of(verdict: Verdict) -> Evidence:
 
 class Trial:
     def __init__(
-        self, around: Surroundings, sides: tuple[Side, Side], deadline: float, given: Evidence
+        self, around: Surroundings, sides: tuple[Side, Side], deadline: float, given: Readings
     ) -> None:
-        """`given` is the evidence that the links before this one give for the likeliest reading."""
+        """`given` holds the reading in which the link before this one was proved, if it was."""
         self.around, self.sides, self.deadline, self.given = around, sides, deadline, given
-        self.doubts: dict[str, Evidence] = {}
+        self.doubts: list[str] = []
         # The readings that fail and might refute it, and the one that does so.
         self._failing: list[Inferred] = []
         self._has_failed = False
@@ -115,7 +117,9 @@ class Trial:
         # Any chain rule holds of some functions, so the document's own must have their turn.
         if (found.strays and not is_first) or (found.is_schematic and self._has_failed):
             return None
-        doubts = found.doubts | self.doubts
+        # A doubt on the link itself weighs more, on top of one on its reading.
+        is_shaky = found.needs >= Evidence.SLIP
+        doubts = found.doubts | dict.fromkeys(self.doubts, Evidence(Evidence.SLIP + is_shaky))
         unusual = choices.departures.items() - self.around.text.conventions
         if not all(topic.startswith("definition") for topic, _ in unusual):
             unless = Evidence.SLIP if is_first else Evidence.INNER_SLIP
@@ -138,7 +142,7 @@ class Trial:
                 if verdict.status is not Status.UNDECIDED:
                     break
         if verdict.status is Status.PROVED:
-            return None if self._is_vacuous(found) else Outcome(verdict, (found,))
+            return None if self._is_vacuous(found, True) else Outcome(verdict, (found,))
         if verdict.status is Status.UNDECIDED:
             # A far-fetched reading that leaves the prover nothing to compare does not count.
             if "agree" in verdict.detail or is_first:
@@ -168,7 +172,9 @@ class Trial:
         told = None
         for found in sorted(self._failing, key=lambda each: each.needs)[:MAX_DIAGNOSED]:
             *_, verdict = self._verdicts(found)
-            evidence = max(evidence_of(verdict), self.given)
+            defined = found.keys["define"].items()
+            is_tried = any(defined <= other.keys["define"].items() for other in self.given)
+            evidence = max(evidence_of(verdict), Evidence.REPAIR if is_tried else Evidence.NONE)
             if verdict.status is not Status.REFUTED or evidence < found.needs:
                 continue
             if why := self._excuse(verdict, found):
@@ -186,9 +192,9 @@ class Trial:
         cause = verdict.diagnosis or Diagnosis("", "")
         if "undefined" in (verdict.values or ()):
             return "one side is undefined on a part of the domain"
-        if cause.kind == "domain" and not verdict.is_on_arrays:
+        if cause.kind == "domain" and (not verdict.is_on_arrays or "symmetric" in cause.message):
             return cause.message[0].lower() + cause.message[1:]
-        if (verdict.values or ("",))[0] == "0" and self._is_vacuous(found):
+        if (verdict.values or ("",))[0] == "0" and self._is_vacuous(found, False):
             return "the derivative vanishes"
         if any(map(is_zero, self.around.passage.chain.sides)):
             first = next((token for token in self.sides[1].tokens if token.text != "-"), None)
@@ -220,9 +226,10 @@ class Trial:
         deadline = min(self.deadline, time.monotonic() + _SECONDS_TO_GLANCE)
         return glance(left, right, model.domain, deadline)
 
-    def _is_vacuous(self, found: Inferred) -> bool:
+    def _is_vacuous(self, found: Inferred, is_proved: bool) -> bool:
         """Whether a definition has made both sides 0, as `y = X b` does to a sum of squares."""
-        if not (found.keys["define"] or found.keys["functions"]) or self.sides[1].texts == ["0"]:
+        is_number = not self.around.text.keys(self.sides[1])
+        if not (found.keys["define"] or found.keys["functions"]) or (is_number and is_proved):
             return False
         model = _model(found)
         if not self._is_zero(model, model.comparable(found.claim).args[0]):

@@ -2,6 +2,7 @@
 
 import re
 
+from derivs.document.notation.names import base_of
 from derivs.document.notation.tree import Tree
 from derivs.document.resolve.context import Context
 from derivs.document.resolve.draft import Draft
@@ -16,6 +17,7 @@ _HEDGES = re.compile(
 _SCALINGS = re.compile(r"\b(neglect|ignor|omit|dropp|up to|proportional|absorb)")
 _DEMANDS = re.compile(r"\b(conditions?|satisf|equat(e|ing)\b|require|constraint|must|solv)")
 _LAYERS = ("i", "j", "k", "l", "ell", "L", "t")
+_D = Tree("name", text="d")
 _KINKS = ("max", "min", "sign", "sgn", "abs")
 
 
@@ -58,7 +60,12 @@ def _scripts(draft: Draft, context: Context) -> None:
         context.doubt(
             f"`{min(wholes)}` without its subscript may be another quantity", Evidence.SLIP
         )
+    if "d" in variables and any(p.op == "mul" and p.args[:-1].count(_D) for p in parts):
+        context.doubt("`d` may be the sign of a differential")
+    defined = {found.name.text for found in draft.used if found.name.args}
     for key in sorted(variables):
+        if base_of(key) in defined - {key}:
+            context.doubt(f"`{key}` may be an entry of `{base_of(key)}`", Evidence.INNER_SLIP)
         stem, _, label = key.rpartition("_")
         is_array = any(p.text == stem and (p.args or p.is_bold) for p in draft.parts(*draft.sides))
         is_intercept = label == "0" and key in draft.variables(subject)

@@ -46,9 +46,14 @@ def shaped(draft: Draft, context: Context) -> Writer:
     if draft.equation and (has_arrays or any(use.args for x in mentions.values() for use in x)):
         raise Skip("an equation that fixes a name holds arrays")
     if _indices_are_labels(draft, mentions, has_arrays, context):
-        draft = _rewritten(draft, _labelled)
+        is_mixed = any(
+            len({*uses}) == 2 and not all(x.args for x in uses) for uses in mentions.values()
+        )
+        is_bare = is_mixed and context.choices.either("bare", "Subscripts are read as left out")
+        labelled = _unsubscripted if is_bare else _labelled
+        draft = _rewritten(draft, labelled)
         draft.definitions = {
-            _labelled(Tree("defined", found.indices, key)).text: replace(found, indices=())
+            labelled(Tree("defined", found.indices, key)).text: replace(found, indices=())
             for key, found in draft.definitions.items()
         }
         return Writer(draft, dict.fromkeys(_mentions(draft), 0))
@@ -72,7 +77,12 @@ def shaped(draft: Draft, context: Context) -> Writer:
         raise Skip("no shapes fit")
     writer = context.choices.pick("shapes", found)
     if has_arrays:
-        context.doubt("its shapes are guessed", Evidence.REPAIR)
+        surprise = sum(
+            cost[len(writer.axes[key])] - min(cost.values())
+            for key, cost in costs.items()
+            if key[0].isupper()
+        )
+        context.doubt("its shapes are guessed", Evidence.SLIP if surprise > 1 else Evidence.REPAIR)
     if writer.is_loose:
         context.doubt("its products do not follow the rules of matrix algebra", Evidence.SLIP)
     return writer
@@ -223,8 +233,13 @@ def _indices_are_labels(
         return True
     letters = {index for part in parts for index in part.free_indices}
     is_plain = not any(p.op in ("transpose", "norm") or p.is_bold for p in parts)
-    is_possible = bool(letters) and is_plain and letters.isdisjoint("ij")
-    return is_possible and not context.choices.either("labels", "Subscripts are read as indices")
+    if len(letters) != 1 or not is_plain:
+        return False
+    return letters.isdisjoint("ij") != context.choices.either("labels", "")
+
+
+def _unsubscripted(part: Tree) -> Tree:
+    return _labelled(replace(part, args=()) if part.op in ("name", "defined") else part)
 
 
 def _labelled(part: Tree) -> Tree:

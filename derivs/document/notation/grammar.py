@@ -47,6 +47,9 @@ def parse_condition(items: list[Item], habits: Habits) -> Tree:
 class Parser(Reader):
     def value(self, items: list[Item], index: str = "") -> Tree:
         items = dots.filled(names.unbraced(items))
+        is_evaluated = [item.text for item in items[-2:]] == [r"\mid", "_"] and items[2:]
+        if is_evaluated and not any(map(operators.starts_derivative, items)):
+            return operators.evaluated(self, self.value(items[:-2], index), items[-1].args[0])
         inner, terms = Parser(items, self.habits, self.topic, {*self.summed, index}), list[Tree]()
         while inner.peek().text or not terms:
             terms.append(inner._term())
@@ -263,7 +266,7 @@ class Parser(Reader):
         r"""`(f g)(x)` and `(f \circ g)(x)`."""
         if function.op == "hadamard":
             return self._taken_at(function.args[0], self._taken_at(function.args[1], point))
-        if function.op == "name" and function.text in self.habits.primed:
+        if function.op == "name" and function.text in (*self.habits.primed, *"fgh"):
             return tree("call", function, point)
         return function.map(lambda part: self._taken_at(part, point))
 

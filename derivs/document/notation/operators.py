@@ -84,7 +84,8 @@ def derivative(r: Reader) -> Tree | None:
     operand = r.value(top)
     if r.peek().text == "(" and operand.op == "name" and _lists_point(r, operand):
         operand = tree("call", operand, *map(r.argument, names.entries(r.take())))
-        if not all(v.keys <= operand.keys for v in variables):
+        is_plain = all(arg.op == "name" for arg in operand.args)
+        if not (is_plain and all(v.keys <= operand.keys for v in variables)):
             point = tree("point", tree("derivative", operand, *variables, text=sign))
             return r.scripted(point)
     return _evaluated(r, r.scripted(tree("derivative", operand, *variables, text=sign)))

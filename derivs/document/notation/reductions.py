@@ -1,11 +1,13 @@
 """Sums, products, integrals and limits, whose range and reach the page leaves open."""
 
+from dataclasses import replace
+
 from derivs.document.notation import names
 from derivs.document.notation.dots import is_dots
 from derivs.document.notation.reader import Reader
 from derivs.document.notation.tree import INFINITY, OTHERWISE, Tree, number, tree
 from derivs.document.skips import Evidence, Skip
-from derivs.formula.read.latex.layout import BRACKETS, RELATIONS
+from derivs.formula.read.latex.layout import RELATIONS
 from derivs.formula.read.latex.tokens import Item, split, walk
 
 _SIGNS = (r"\sum", r"\prod")
@@ -50,7 +52,7 @@ def reduction(r: Reader) -> Tree:
     end = r.term_end(r.at)
     used = _indices(r, r.items[r.at : end])
     if elements := _elements(r, first, used):
-        return _over_elements(r, op, elements, [_size(first[2:])] * bool(first[2:]))
+        return _over_elements(r, op, elements, [*map(_size, split(first, r"\in")[1:])])
     letters, limits, test = _range(r, first, scripts.get("^"))
     for extra in tests:
         if len(extra) == 1 and extra[0].is_letter and not test:
@@ -80,12 +82,11 @@ def reduction(r: Reader) -> Tree:
 
 def _elements(r: Reader, below: list[Item], indices: set[str]) -> list[Tree]:
     r"""The `x` and `y` of `\sum_{(x, y) \in D}`, which are values and no subscripts."""
-    if not below or [item.text for item in below[1:2]] not in ([], [r"\in"]):
-        return []
-    cells = split(below[0].args[0], ",") if below[0].text in BRACKETS else [below[:1]]
+    own = split(below, r"\in")[0]
+    cells = split(own[0].args[0], ",") if [item.text for item in own] == ["("] else [own]
     found = [names.whole_name(cell, r.habits.letters) for cell in cells]
-    is_plain = all(x and not x.args and x.text not in (*indices, *"ijklmn") for x in found)
-    return [*filter(None, found)] * is_plain
+    is_plain = all(x and x.text not in (*indices, *"ijklmn") for x in found)
+    return [replace(x, args=()) for x in found if x and is_plain]
 
 
 def _over_elements(r: Reader, op: str, elements: list[Tree], upper: list[Tree]) -> Tree:

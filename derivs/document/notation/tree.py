@@ -25,7 +25,7 @@
 | vector | "row" if it lies | the entries, which in a matrix are vectors |
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 
@@ -77,6 +77,10 @@ def applied(function: str, *args: Tree) -> Tree:
 
 def product(factors: list[Tree]) -> Tree:
     return factors[0] if len(factors) == 1 else tree("mul", *factors)
+
+
+def at(formula: Tree, values: Iterable[tuple[Tree, Tree]]) -> Tree:
+    return tree("at", formula, *(part for pair in values for part in pair))
 
 
 def factors(part: Tree) -> tuple[list[Tree], list[Tree]]:

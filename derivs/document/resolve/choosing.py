@@ -29,8 +29,6 @@ class Choosing:
         self.variables: list[Tree] = []
         # Of the former, those that the link mentions just once.
         self.lone_operands: set[str] = set()
-        # Whether it is read as a general rule, which no definition bears on.
-        self.is_general = False
         self.held_keys: set[str] = set()
         # The names whose definitions are being put in, and that so stand for variables.
         self.open: list[str] = []
@@ -41,7 +39,7 @@ class Choosing:
         key = name.text
         # `p(x)` and `p(y | x)` are different functions.
         event = base_of(min(args[0].keys, default="")) if args and key in _PROBABILITIES else ""
-        if self.is_general:
+        if self.context.dependence.is_general:
             self.draft.is_schematic |= bool(self.context.around.definitions(key))
             return None
         if key in self.open:
@@ -61,7 +59,8 @@ class Choosing:
         self.held_keys.add(key)
 
     def is_explicit(self, key: str) -> bool:
-        return any(map(self._moves, self.context.around.definitions(key, True)[:1]))
+        is_used = not self.context.dependence.is_general
+        return is_used and any(map(self._moves, self.context.around.definitions(key, True)[:1]))
 
     def _candidates(self, name: Tree, args: list[Tree], event: str) -> list[Definition]:
         around, key = self.context.around, name.text
@@ -103,6 +102,7 @@ class Choosing:
             return []
         found = [d for d in around.recent if self._moves(d) and not has_derivative(d.body.tokens)]
         found = [d for d in found if d.name.text not in (*self.context.names, *self.open)]
+        found = [d for d in found if key not in around.closure(d)]
         found.sort(key=lambda each: _letter(each.name.text) != letter)
         latest = [*{d.passage: d for d in found[::-1]}.values()][::-1][:MAX_ALIASES]
         # A small `l` is the logarithm of a capital one.

@@ -21,6 +21,8 @@ class Dependence:
 
     def __init__(self, around: Surroundings) -> None:
         self.around = around
+        # Whether the link is read as a general rule, which no definition bears on.
+        self.is_general = False
         self.rates: dict[str, list[Rate]] = defaultdict(list)
         # The arguments that a name is printed with, if they are plain names.
         self.printed: dict[str, list[Tree]] = {}
@@ -34,7 +36,8 @@ class Dependence:
         """These names, and all that they rest on by their rates and likeliest definitions."""
         found = [*dict.fromkeys(keys)]
         for key in found:
-            defined = (x for d in self.around.definitions(key)[:1] for x in self.around.closure(d))
+            own = [] if self.is_general else self.around.definitions(key)[:1]
+            defined = (x for each in own for x in self.around.closure(each))
             moved = (rate.variable.text for rate in self.rates.get(key, ()))
             found += sorted({*defined, *moved} - {*found})
         return {*found}

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from derivs.document.notation.names import base_of, unmarked
-from derivs.document.notation.tree import Tree, tree
+from derivs.document.notation.tree import Tree, at, tree
 from derivs.document.resolve.inlining import Bindings
 from derivs.document.resolve.ranges import Ranges
 from derivs.document.skips import Evidence, Missing
@@ -61,9 +61,7 @@ class Derivatives(Ranges):
             return None
         slope = tree("derivative", f, self.resolve(by, {**bindings, **freed}))
         points = (_whole(*pair) for pair in moving.values())
-        return tree(
-            "at", slope, *(x for pair in zip(freed.values(), points, strict=True) for x in pair)
-        )
+        return at(slope, zip(freed.values(), points, strict=True))
 
     def held(self, part: Tree, bindings: Bindings) -> Tree:
         """What is held has become a variable, so the derivative holds it if it depends on it."""
@@ -80,14 +78,16 @@ class Derivatives(Ranges):
         (call, *variables), sign = part.args, part.text
         name, *args = call.args
         found = self.definition(name, args)
-        formals = self.context.signature(found) if found else []
+        usual = [Tree("name", text=key) for key in "xyz"[: len(args)]]
+        formals = self.context.signature(found) if found else usual
         if len(formals) != len(args) or not all(v.op == "name" and v in formals for v in variables):
+            if all(v.keys <= call.keys for v in variables):
+                return self.derivative(call, variables, bindings, sign)
             raise Missing("a derivative is taken at a point that does not name its variable")
-        slope = self.derivative(tree("call", name, *formals), variables, bindings, sign)
-        pairs = (
-            (f, self.resolve(a, bindings)) for f, a in zip(formals, args, strict=True) if f != a
-        )
-        return tree("at", slope, *(x for pair in pairs for x in pair))
+        free = {formal: self.fresh(formal) for formal in formals}
+        f = self.named(name, [*free.values()], bindings)
+        slope = tree("derivative", f, *(free[variable] for variable in variables))
+        return at(slope, zip(free.values(), (self.resolve(x, bindings) for x in args), strict=True))
 
     def _as_function(self, operand: Tree, variables: list[Tree]) -> Tree:
         """Given `h(x)`, the derivative of `h` by `b` may be that of `h(b)`."""
@@ -125,7 +125,7 @@ class Derivatives(Ranges):
             found = self.definition(called, []) if called.op == "name" else None
             variables = self.context.signature(found) if found else []
             variables = variables or [*dict.fromkeys(self.variables)]
-        if not variables:
+        if not variables or any(variable.has("prime", "gradient") for variable in variables):
             raise Missing("a prime or a gradient does not say what it is by")
         if len(variables) > 1 and part.op == "prime":
             self.context.doubt("a prime does not say what it is by", Evidence.SLIP)
@@ -164,7 +164,7 @@ class Derivatives(Ranges):
         f = self.named(name, [*free, *args[len(moving) :]], bindings)
         slope = tree("derivative", f, *[_together(free)] * order)
         values = (self.resolve(arg, bindings) for arg in moving)
-        return tree("at", slope, *(x for pair in zip(free, values, strict=True) for x in pair))
+        return at(slope, zip(free, values, strict=True))
 
 
 def _bare(part: Tree) -> Tree:

@@ -48,7 +48,8 @@ class Ranges(Naming):
         self.summed.pop()
         if any("_prev" in key for key in self.draft.variables(term)):
             raise Skip("a sum runs over a recurrence")
-        if own.text not in term.free_indices and len(self.draft.variables(term)) > 1:
+        is_constant = len(self.draft.variables(term)) < 2 and body.op != "each"
+        if own.text not in term.free_indices and not is_constant:
             self.context.doubt(f"a sum over `{part.text}` does not use it")
         return Tree(part.op, (term, *limits), own.text)
 

@@ -21,10 +21,12 @@ class Resolver(Derivatives):
 
     def link(self, subject: Side, answer: Side) -> Draft:
         # What a bracket means depends on the variables, which only a parse can tell.
-        survey(self, [self.context.parse(side) for side in (subject, answer)])
         trees = [self.context.parse(side) for side in (subject, answer)]
         if trees[1].has(*DERIVATIVES) or any(p.op == "call" and p.text for p in trees[1].walk()):
-            self.is_general = self.context.choices.either("general", "It is read as a general rule")
+            note = "It is read as a general rule"
+            self.context.dependence.is_general = self.context.choices.either("general", note)
+        survey(self, trees)
+        trees = [self.context.parse(side) for side in (subject, answer)]
         equation = self._implicit()
         point = _point_of(*trees)
         # The `t` of `b^t x_t` is the index.

@@ -23,7 +23,7 @@ def survey(naming: Naming, sides: list[Tree]) -> None:
         key for key in naming.operands if uses[key] == 1 and key in sides[0].keys
     }
     # Such as `delta = dL/dz`.
-    for key in sorted(dependence.reach(context.names)):
+    for key in sorted(dependence.reach(context.names)) if not dependence.is_general else ():
         own = key in context.names
         for found in around.definitions(key)[: _CANDIDATES if own else 1]:
             if has_derivative(found.body.tokens) and not (found.is_implied or found.is_reversed):

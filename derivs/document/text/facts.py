@@ -204,7 +204,7 @@ class Text:
     def spelled_out(self, first: Side, second: Side) -> tuple[Head, list[Item]] | None:
         r"""The name and the formula in `\frac{dL}{dx} = \frac{d}{dx}(...)`."""
         try:
-            items, others = names.unbraced(first.items), names.unbraced(second.items)
+            items, others = (_as_fraction(names.unbraced(side.items)) for side in (first, second))
             one, other = (fraction_parts(each[0]) if each else None for each in (items, others))
             if other and _texts(items[1:]) == ["'", "(", *_texts(other[1][1:])]:
                 head = self.head_of([items[0], items[2]])
@@ -288,6 +288,14 @@ def _by_entry(sides: list[Side]) -> Iterator[list[Side]]:
         yield from ([*map(Side.of, group)] for group in zip(*cells, strict=True))
     else:
         yield sides
+
+
+def _as_fraction(items: list[Item]) -> list[Item]:
+    r"""With a leading `\nabla_x` or `\partial_x` as a fraction."""
+    if [item.text for item in items[:2]] not in ([r"\nabla", "_"], [r"\partial", "_"]):
+        return items
+    sign = replace(items[0], text=r"\partial")
+    return [replace(sign, text=r"\frac", args=[[sign], [sign, *items[1].args[0]]]), *items[2:]]
 
 
 def _is_derivative(side: Side) -> bool:

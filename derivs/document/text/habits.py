@@ -13,11 +13,11 @@ from derivs.document.text.passages import Passage
 from derivs.formula.read.latex.tokens import Item, split, walk
 
 _USUAL_INDICES, _SAMPLE_INDICES = "ijklmnt", "ijkmn"
-_SUMMED = re.compile(r"\\(?:sum|prod) (?:\^ (?:\{ [^{}]*\}|\S+) )?_ (?:\{ )?([a-z]) ")
+_SUMMED = re.compile(r"\\(?:sum|prod) (?:\^ (?:\{ [^{}]*\}|\S+) )?_ (?:\{ )?([a-z]|ell) ")
 _PAIRED = re.compile(r"\\(?:delta|partial [A-Za-z]) _ \{ ([i-np-s]) (?:, )?([i-np-s]) \}")
 _STEPPED = re.compile(r"\^ \{ [(\[] ([j-z]) [-+] 1 [)\]]")
 _FIRST = re.compile(r"(?<!\S)\\?([a-zA-Z]+)(?: \})? (?:_ (?:\{ [^{}]*\}|\S+) )?\^ (?:1|\{ 1 \}) ")
-_COUNTERS = {"k", "l", "L", r"\ell"}
+_COUNTERS = {"k", "l", "L", "ell"}
 # What a raised letter can be, other than a label.
 _NO_LABELS = {"i", "j", "T", "t", "n", "p", "x", "y", "z", "d"}
 
@@ -26,7 +26,7 @@ def letters_of(passages: list[Passage]) -> set[str]:
     """As `names.read_name` takes them."""
     text = "".join(f"{token.text} " for passage in passages for token in passage.chain.tokens)
     summed, labels = {*_SUMMED.findall(text)}, _raised_labels(passages)
-    raised = {*_SAMPLE_INDICES, *summed} - labels - ({*_STEPPED.findall(text)} - summed)
+    raised = {*_SAMPLE_INDICES, *summed} - (labels - {*"ij"}) - ({*_STEPPED.findall(text)} - summed)
     paired = {letter for pair in _PAIRED.findall(text) for letter in pair}
     layered = {f"{base}^1" for base in _FIRST.findall(text) if base not in "xype"}
     return {
@@ -50,7 +50,7 @@ def _raised_labels(passages: list[Passage]) -> set[str]:
             counted |= {x for arg in item.args for x in _raised(arg)} & _COUNTERS
         counted |= {*_raised(side.loose_items)} & _COUNTERS
         others |= {*_not_raised(side.loose_items)}
-    return (varied | ((raised | counted) - others)) - _NO_LABELS
+    return (varied - {*"Ttn"}) | ((raised | counted) - others - _NO_LABELS)
 
 
 def _raised(items: list[Item]) -> Iterator[str]:

@@ -8,18 +8,20 @@ from pathlib import Path
 from derivs.document.notation.operators import DELTA, RESPELLED, SIGNS
 from derivs.document.text.chains import Chain, Side, chains
 from derivs.errors import InputError
+from derivs.formula.read.latex.layout import ROW
 from derivs.formula.read.latex.tokens import Item, tokenise
 from derivs.formula.read.manuscript import read_document
 from derivs.formula.read.manuscript.formulas import Equation, Formula
 from derivs.formula.scope import MAX_CHARACTERS
 
 _TOKEN = re.compile(r"\\end\s*\{\w+\*?\}|\\[a-zA-Z]+|\\.|[\d.]*\d|[a-zA-Z]+|.")
+_BETWEEN_ROWS = re.compile(r"\\(short)?intertext\b")
 _D = r"(?:\{ )*(?:d|\\d|\\(?:mathrm|text|textrm|operatorname) \{ d(?: \})?|\\rm d)"
 _DERIVATIVE = re.compile(
     rf"\\(partial|nabla|pdv|dv|odv) |\\frac {_D} .*?\}} {_D} |(?<!\S)d (\S+ ){{1,6}}/ d "
     r"|\\frac \{ \\delta [^-+]*?\} \{ \\delta [^-+}]|\\d?dot (\{ \S+ \}|\S+) \( "
     rf"|\\over {_D} |' \( (\\?[a-z]+|\d|T) \) "
-    r"|(?<!\S)([fghFGHLlJuvy]|\\(sigma|ell|phi|psi|Phi|tanh|varphi)|[)\]]) (_ \S+ )?"
+    r"|(?<!\S)([fghFGHLlJuvy]|ell|\\(sigma|phi|psi|Phi|tanh|varphi)|[)\]]) (_ \S+ )?"
     r"(\^ (\{ )?)?(' )+(\} )?(\( (\S+ ){1,8}\) |$)"
 )
 _HINTS = {*SIGNS, DELTA, r"\nabla", "'", r"\pdv", r"\dv", r"\odv", r"\dot", r"\ddot"}
@@ -118,6 +120,9 @@ def _chains(formula: Formula, words: set[str]) -> Iterator[tuple[Chain, Equation
         tokens, fault = formula.tokens[:MAX_CHARACTERS], error.cause
     equation = Equation.of(tokens, formula.tokens[0])
     items = tokenise(equation.text, 0, min(len(equation.text), MAX_CHARACTERS))
+    # Words between rows end the row before them.
+    breaks = [Item(ROW, found.start()) for found in _BETWEEN_ROWS.finditer(equation.text)]
+    items = sorted([*items, *breaks], key=lambda item: item.start) if breaks else items
     if len(equation.text) > MAX_CHARACTERS:
         fault = f"it is longer than {MAX_CHARACTERS} characters"
     try:

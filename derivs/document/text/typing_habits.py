@@ -15,6 +15,9 @@ _RESPELLED = {
     **{"( = 0 )": "= 0", "| |": r"\|", r"\dot (": "* (", r"\dot { (": "* { (", "= >": r"\implies"},
     **{rf"\qty {bracket}": bracket for bracket in ("(", "[", r"\{")},
     **{r"\pm": f"+ {EITHER_SIGN}", r"\mp": f"- {EITHER_SIGN}"},
+    **{f"{{ {bracket} }}": bracket for bracket in "()[]"},
+    # So that it can be an index, as a Latin letter can.
+    **{r"\ell": "ell", r"\pause": ""},
     **{r"\pounds": r"\mathcal { L }", r"\Pi _": r"\prod _", r"\Sigma _ { i =": r"\sum _ { i ="},
 }
 _RUNS = sorted((tuple(run.split()) for run in _RESPELLED), key=len, reverse=True)
@@ -22,6 +25,9 @@ _STARTS = {run[0] for run in _RUNS}
 
 
 def tidied(tokens: list[Item]) -> list[Item]:
+    if not any(token.text == r"\rvert" for token in tokens):
+        # With nothing to close it, it is the bar of a condition.
+        tokens = [replace(t, text="|") if t.text == r"\lvert" else t for t in tokens]
     texts, kept, at = (*(token.text for token in tokens),), list[Item](), 0
     while at < len(tokens):
         token = tokens[at]

@@ -114,7 +114,7 @@ class Screen:
         return list(self._compare(a, b, range(len(self.points))))
 
     def is_constant(self, node: Node) -> bool:
-        first = self.value(node, 0)
+        first = self.value(node, 0) if self.points else None
         values = (self.value(node, i) for i in self._glance)
         return isinstance(first, arb) and all(
             isinstance(x, arb) and first.overlaps(x) for x in values
