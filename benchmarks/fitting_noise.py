@@ -14,7 +14,7 @@ from timing import print_table
 
 import derivs
 
-FIRST_SEED = 10_000  # lower ones were used to choose the constants
+FIRST_SEED = 10_200  # lower ones were used to choose the constants
 RUNS = int(sys.argv[sys.argv.index("--runs") + 1]) if "--runs" in sys.argv else 25
 SHOTS = {"p_1, p_2, p_3": "frequencies(1000)"}
 SENSORS = {x: f"normal({x}, 0.025)" for x in ("x1", "x2")}  # 20 dB
@@ -60,7 +60,7 @@ def growth(found):
 
 def qubits():
     model, first = QUBITS.with_noise(SHOTS), FIRST_SEED
-    for rows, count in ((1000, 2 * RUNS), (10_000, RUNS)):
+    for rows, count in ((10_000, RUNS), (1000, 2 * RUNS)):
         for law in PHASES:
             laws = MODULI | {"Delta_I": law}
             found, failed, seconds = fits(model, model, rows, {"v": 0.3}, laws, count, first)

@@ -143,7 +143,7 @@ def certified(summit: Summit, remainder: Remainder | None) -> Peak:
     failed = Peak(summit.theta, summit.value + remainder.value, rough, rough.scores)
     if summit.unidentified:
         return replace(failed, flaw="flat", culprits=summit.unidentified)
-    is_widened, is_learned = summit.widening.max() > 1, bool(summit.marginal.splines)
+    is_widened = summit.widening.max() > 1
     # The few rows may lean on an edge that the learned density has made up.
     if is_widened and summit.marginal.splines.keys() & summit.marginal.modes.faint_ends(
         summit.theta
@@ -154,8 +154,7 @@ def certified(summit: Summit, remainder: Remainder | None) -> Peak:
         own, local = summit.gradient @ columns, profile.local(summit)
         step = columns[:size] @ local.gradient
         if -own @ local.hessian @ own < _NEWTON**2 and box.holds(summit.theta + step):
-            # A learned density is never quite right, so its errors are of the sandwich kind.
-            covariance = columns.T @ summit.information @ columns if is_learned else columns[:size]
+            covariance = _sandwich(summit, columns) if summit.marginal.splines else columns[:size]
             covariance = covariance * np.outer(summit.widening, summit.widening)
             height = local.value + step.dot(local.gradient) / 2
             return Peak(summit.theta + step, height, profile, profile.scores, covariance)
@@ -163,6 +162,13 @@ def certified(summit: Summit, remainder: Remainder | None) -> Peak:
     if flaw != "boundary" and is_widened:
         flaw = "edge"
     return replace(failed, flaw=flaw, culprits=culprits)
+
+
+def _sandwich(summit: Summit, columns: Array) -> Array:
+    """θ's covariance, for a learned density is never quite right."""
+    # Each coefficient both takes up some of the scores' spread, and adds to that of the estimate.
+    freedom = (1 + len(summit.point) / summit.marginal.problem.rows) ** 2
+    return freedom * columns.T @ summit.information @ columns
 
 
 class _Profile:
