@@ -6,16 +6,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import lru_cache
 from itertools import islice
 
 from derivs.document import skips
-from derivs.document.infer.inference import Inferred, infer
+from derivs.document.infer.inference import Inferred, infer, model_of
 from derivs.document.notation.choices import Choices, readings
 from derivs.document.resolve.surroundings import Surroundings
 from derivs.document.skips import Doubt, Evidence, Missing, NoClaim, Skip
 from derivs.document.text.chains import Side
-from derivs.document.text.facts import Definition
 from derivs.document.text.statements import is_zero
 from derivs.errors import InputError
 from derivs.formula.graph import ZERO, Node
@@ -81,6 +79,7 @@ class Trial:
         self._undecided: Outcome | None = None
         self._tried: set[str] = set()
         self._most = MAX_HOPEFUL
+        self._has_decimals = any(x.is_number and "." in x.text for x in sides[1].tokens)
 
     def outcome(self) -> Outcome:
         refutation = None
@@ -89,7 +88,8 @@ class Trial:
                 break
             if time.monotonic() > self.deadline:
                 detail = "Time ran out before every reading was tried"
-                return self._undecided or Outcome(Verdict(Status.UNDECIDED, detail))
+                known = self._undecided or (None if self._failing else self._obstacle)
+                return known or Outcome(Verdict(Status.UNDECIDED, detail))
             try:
                 if settled := self._read(choices):
                     return settled
@@ -105,7 +105,7 @@ class Trial:
 
     def _read(self, choices: Choices) -> Outcome | None:
         """The outcome of the whole trial, if this reading settles it."""
-        found, used = infer(self.around, *self.sides, choices)
+        found, used = infer(self.around, *self.sides, choices, may_stray=not self._tried)
         if (key := repr((found.keys, found.claim))) in self._tried:
             choices.is_dead_end = True
             return None
@@ -113,9 +113,8 @@ class Trial:
         self._tried.add(key)
         if not choices.departures and {*found.strays} - self.around.text.definitions.keys():
             self._most = MAX_HOPELESS
-        choices.is_dead_end = bool(self._failing and found.strays)
         # Any chain rule holds of some functions, so the document's own must have their turn.
-        if (found.strays and not is_first) or (found.is_schematic and self._has_failed):
+        if found.is_schematic and self._has_failed:
             return None
         # A doubt on the link itself weighs more, on top of one on its reading.
         is_shaky = found.needs >= Evidence.SLIP
@@ -126,16 +125,19 @@ class Trial:
             doubts["that is not its likeliest reading"] = unless
         settled = self._try(replace(found, doubts=doubts), is_first)
         if settled and settled.verdict:
-            self._confirm(used)
+            self.around.confirm(used)
             self.around.text.conventions |= unusual
         return settled
 
     def _try(self, found: Inferred, is_first: bool) -> Outcome | None:
-        model = _model(found)
+        model = model_of(found.keys)
         if not all(self._is_zero(model, model.comparable(zero)) for zero in found.zeros):
             raise Skip("a limit is not of the form 0/0")
         is_likely = is_first and found.needs is not Evidence.CERTAINTY
-        if not is_likely and self._glance(model, *model.comparable(found.claim).args) is False:
+        if (
+            not (is_likely or self._has_decimals)
+            and self._glance(model, *model.comparable(found.claim).args) is False
+        ):
             verdict = Verdict(Status.REFUTED, read_as=found.claim, assumed=(*found.assumed,))
         else:
             for verdict in self._verdicts(found, is_hurried=not is_likely):
@@ -148,7 +150,7 @@ class Trial:
             if "agree" in verdict.detail or is_first:
                 self._undecided = self._undecided or Outcome(verdict, (found,))
             return self._undecided if is_first and found.needs is Evidence.NONE else None
-        if self._is_rounded(verdict):
+        if self._has_decimals and self._is_rounded(verdict):
             return Outcome(skipped(NoClaim("it is rounded")))
         self._has_failed |= not (found.strays or found.is_schematic)
         if found.needs is not Evidence.CERTAINTY:
@@ -158,7 +160,7 @@ class Trial:
         return None
 
     def _verdicts(self, found: Inferred, is_hurried: bool = False) -> Iterator[Verdict]:
-        model = _model(found)
+        model = model_of(found.keys)
         reading = model.read(found.claim)
         seconds = max(self.deadline - time.monotonic(), 0) / 2
         if is_hurried:
@@ -205,11 +207,6 @@ class Trial:
                 return "a factor may have been dropped to solve for zero"
         return ""
 
-    def _confirm(self, used: list[Definition]) -> None:
-        for definition in used:
-            self.around.text.confirmed[definition].append(self.around.passage)
-        self.around.definitions.cache_clear()
-
     def _give_up(self, verdict: Verdict, found: Inferred) -> Outcome:
         why = max(found.doubts, key=found.doubts.__getitem__, default="its reading is in doubt")
         is_missing = "never defined" in why and found.needs is Evidence.CERTAINTY
@@ -231,7 +228,7 @@ class Trial:
         is_number = not self.around.text.keys(self.sides[1])
         if not (found.keys["define"] or found.keys["functions"]) or (is_number and is_proved):
             return False
-        model = _model(found)
+        model = model_of(found.keys)
         if not self._is_zero(model, model.comparable(found.claim).args[0]):
             return False
         self._obstacle = self._obstacle or Outcome(
@@ -240,15 +237,8 @@ class Trial:
         return True
 
     def _is_rounded(self, verdict: Verdict) -> bool:
-        if not any(token.is_number and "." in token.text for token in self.sides[1].tokens):
-            return False
         try:
             left, right = (float(Fraction(value)) for value in verdict.values or ())
         except ValueError:
             return False
         return math.isclose(left, right, rel_tol=_ROUNDING)
-
-
-@lru_cache(maxsize=4)
-def _model(found: Inferred) -> Model:
-    return Model(**found.keys)

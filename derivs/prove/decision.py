@@ -113,9 +113,9 @@ def proves(left: Node, right: Node, domain: Domain, deadline: float | None = Non
 
 
 def glance(left: Node, right: Node, domain: Domain, deadline: float | None = None) -> bool | None:
-    """Whether sides with arrays agree at one point. None if that cannot be seen so cheaply."""
+    """Whether the sides agree at one point. None if that cannot be seen so cheaply."""
     is_open = contains(left, *UNFINISHED) or contains(right, *UNFINISHED) or domain.equations
-    if is_open or not (domain.has_arrays(left, right) and fit(left, right)):
+    if is_open or sums_over_samples(left) or sums_over_samples(right) or not fit(left, right):
         return None
     search = SizeSearch(*one_entry(left, right, domain), deadline)
     with suppress(OutOfTime):

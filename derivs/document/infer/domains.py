@@ -114,7 +114,7 @@ def _is_positive(formula: Node, bounds: dict[str, Bounds]) -> bool:
 
 
 def _positives(side: Node) -> Iterator[Node]:
-    at_start = rewrite(side, lambda node: ZERO if node.op == "step" else node)
+    at_start = rewrite(side, _without_step)
     for node, guard in guarded_nodes(at_start):
         wanted: list[Node] = []
         if node.op == "pow" and not is_integer(node.args[1]):
@@ -130,6 +130,12 @@ def _positives(side: Node) -> Iterator[Node]:
             for power, factor in parts if is_split else [(1, u)]:
                 if power % 2 and contains(factor, "symbol", "call"):
                     yield factor
+
+
+def _without_step(node: Node) -> Node:
+    if node.op == "step" or (node.op == "mul" and ZERO in node.args):
+        return ZERO
+    return node.args[0] if node.op == "add" and node.args[1:] == (ZERO,) else node
 
 
 def _inequalities(condition: Node) -> Iterator[Node]:

@@ -1,7 +1,9 @@
 """One reading of one link, as the keys of a model file."""
 
+import json
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from derivs.document.infer import domains, doubts
@@ -67,7 +69,7 @@ class Inferred:
 
 
 def infer(
-    around: Surroundings, subject: Side, answer: Side, choices: Choices
+    around: Surroundings, subject: Side, answer: Side, choices: Choices, may_stray: bool = True
 ) -> tuple[Inferred, list[Definition]]:
     """The reading, and the definitions that it uses."""
     context = Context(around, (subject, answer), choices)
@@ -85,6 +87,8 @@ def infer(
     counts = not choices.either("count", "") if writer.may_count else False
     sizes = writer.name_sizes(counts)
     strays = [x for x in draft.strays if x not in sizes and (x in writer.axes or base_of(x) != "I")]
+    if strays and not may_stray:
+        raise Missing(f"`{strays[0]}` is never defined")
     context.doubts = {
         f"`{key}` is never defined": Evidence.CERTAINTY for key in strays
     } | context.doubts
@@ -121,6 +125,16 @@ def infer(
     return found, draft.used
 
 
+def model_of(keys: dict[str, Any]) -> Model:
+    """Many readings share a model, and with it what has been expanded."""
+    return _model(json.dumps(keys))
+
+
+@lru_cache(maxsize=32)
+def _model(keys: str) -> Model:
+    return Model(**json.loads(keys))
+
+
 def _conditions(resolver: Resolver, draft: Draft) -> list[Tree]:
     """Those in the statement's display hold. One in the prose nearby is another reading."""
     context = resolver.context
@@ -148,7 +162,9 @@ def _conditions(resolver: Resolver, draft: Draft) -> list[Tree]:
     near = [p for p in around.section if p in around.text.comparisons and p.chain not in remarks]
     near = [p for p in near if around.is_near(p) or p.formula == passage.formula + 1]
     near.sort(key=lambda p: abs(p.position - passage.position))
+    before = dict(context.doubts)
     others = [*dict.fromkeys(filter(None, (read(p.chain) for p in near)))]
+    context.doubts = before
     if chosen := context.choices.pick("condition", [None, *others[:3]]):
         held.append(chosen)
     elif len(indices) > 1 and _OFF_DIAGONAL.search(around.prose):
@@ -201,7 +217,7 @@ def _narrow(
     keys: dict[str, Any], claim: str, bounds: dict[str, Bounds], writer: Writer, context: Context
 ) -> None:
     """Give the variables their domains, which depend on the formulas as they expand."""
-    choices, model = context.choices, Model(**keys)
+    choices, model = context.choices, model_of(keys)
     sides = list(model.expand(claim).args)
     subject, answer = ({*names(plain(side))} for side in sides)
     if len(lost := sorted(subject - answer - writer.draft.bound)) > 1:

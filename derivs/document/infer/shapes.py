@@ -15,7 +15,7 @@ from derivs.document.infer.writing import Writer
 from derivs.document.notation.tree import REDUCTIONS, Tree, number, tree
 from derivs.document.resolve.context import Context
 from derivs.document.resolve.draft import Defined, Draft
-from derivs.document.skips import Evidence, Skip
+from derivs.document.skips import Evidence, Missing, Skip
 
 MAX_CONSIDERED, MAX_ATTEMPTS = 1500, 150
 # Shapes that cost at most this much more than the cheapest are plausible too.
@@ -56,6 +56,9 @@ def shaped(draft: Draft, context: Context) -> Writer:
             labelled(Tree("defined", found.indices, key)).text: replace(found, indices=())
             for key, found in draft.definitions.items()
         }
+        for f, *by in (part.args for part in draft.parts(*draft.sides) if part.op == "derivative"):
+            if f.op == "unknown" and draft.variables(f).isdisjoint(draft.variables(*by)):
+                raise Missing(f"the document does not say what `{f.args[0].text}` depends on")
         return Writer(draft, dict.fromkeys(_mentions(draft), 0))
     costs = {key: _costs(key, uses, draft, context, has_arrays) for key, uses in mentions.items()}
     if has_arrays:

@@ -80,7 +80,9 @@ class Writer(Algebra):
 
     @property
     def _counts(self) -> list[str]:
-        return [x for x in _COUNTS if self.axes.get(x) == [] and x not in self._sizes]
+        slopes = (p for p in self.draft.parts(*self.draft.sides) if p.op == "derivative")
+        taken = {*self._sizes, *(key for p in slopes for by in p.args[1:] for key in by.keys)}
+        return [x for x in _COUNTS if self.axes.get(x) == [] and x not in taken]
 
     def name_sizes(self, guesses_count: bool) -> list[str]:
         """Name every size, and list the names."""

@@ -180,9 +180,7 @@ class Parser(Reader):
 
     def _bracket(self, item: Item) -> Tree:
         inside = names.unbraced(item.args[0])
-        if any(
-            inner.text in RELATIONS and (inner.text != "=" or item.text == "[") for inner in inside
-        ):
+        if any(inner.text in RELATIONS for inner in inside):
             return indicator(self.condition(inside))
         return self._row(split(inside, ","))
 

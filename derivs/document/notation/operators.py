@@ -27,6 +27,8 @@ def fraction_parts(item: Item) -> tuple[list[Item], list[Item]] | None:
     signs = {item.text for item in (*top[:1], *below[:1])}
     if not (top and below[1:] and (signs <= {*SIGNS} or signs == {DELTA})):
         return None
+    if all("/" in [item.text for item in side] for side in (top, below)):
+        return None
     is_name = any(i.text == "_" for i in (*top[1:2], below[1])) or below[-1].text in SIGNS
     is_sum = any(i.text in ("+", "-") for i in below) or [i.text for i in below] == ["d", "^"]
     return None if top[0].text in ("d", DELTA) and (is_name or is_sum) else (top[1:], below)
@@ -151,6 +153,8 @@ def _variables(r: Reader, below: list[Item], order: int) -> list[Tree]:
 
 def _by_subscript(r: Reader) -> Tree:
     sign, scripts = r.take(), r.scripts()
+    if sign.typed == RESPELLED:
+        r.habits.doubt("`D` may be a factor", Evidence.SLIP)
     order = _order(scripts["^"]) if "^" in scripts else 1
     if "_" not in scripts:
         if sign.text != r"\nabla" or r.peek().text == "*":

@@ -85,6 +85,10 @@ class Choosing:
 
         found = [*filter(fits, found[: 3 * MAX_CANDIDATES])]
         found = [each for each in found if not each.is_implied] or found
+        if event:
+            given = {x for arg in args for x in arg.keys}
+            listed = {d: {x for f in self.context.signature(d) for x in f.keys} for d in found}
+            found.sort(key=lambda each: listed[each] != given)
         if key in self.operands:
             found = sorted(found, key=lambda each: not self._moves(each))
         found = sorted(found, key=self._has_lost_variable) or self._aliases(key)
@@ -133,7 +137,7 @@ class Choosing:
         is_stray = bool(self.draft.sides) and key not in self.draft.variables(*self.draft.sides)
         # Beside data `y_i`, the line `y = mx + b` is more likely a model than a definition.
         is_model = len(name.args) > len(found[0].name.args) and key in ("y", "Y")
-        is_weak = is_model or around.is_weak(found[0]) or not around.is_sure(found[0])
+        is_weak = is_model or around.text.is_weak(found[0]) or not around.is_sure(found[0])
         is_later = around.order(found[0].passage)[0] == AFTER
         is_needed = key in self.operands or (self._moves(found[0]) and not (is_weak or is_later))
         if found[0].is_solution and not (key in self.operands or is_stray):
@@ -180,21 +184,23 @@ class Choosing:
     def _doubt(self, key: str, chosen: Definition) -> None:
         around, other, place = self.context.around, chosen.name.text, chosen.passage
         doubt, may_not = self.context.doubt, f"`{key}` is never defined, and may not be `{other}`"
-        if base_of(other) != base_of(key):
+        if base_of(other).replace("ell", "l") != base_of(key).replace("ell", "l"):
             doubt(may_not, Evidence.SLIP if _letter(key) == _letter(other) else Evidence.INNER_SLIP)
-        elif other != key:
+        elif other.partition("_")[2] != key.partition("_")[2]:
             # A label must be a parameter, as in `h_theta(x)`. That of `f_y(x, y)` is a derivative.
             listed = {x for formal in self.context.signature(chosen) for x in formal.keys}
             parameters = {*map(base_of, around.closure(chosen))} - listed
             if not {*max(key, other, key=len).split("_")[1:]} <= parameters:
                 doubt(may_not, Evidence.SLIP if key in self.lone_operands else Evidence.CERTAINTY)
+        if chosen.body.is_mended:
+            doubt(f"a bracket at {place.origin} is unmatched", Evidence.SLIP)
         is_inner = not self.draft.sides and self.open and key not in self.operands
         if is_inner and has_derivative(chosen.body.tokens):
             doubt(f"`{key}` may be held fixed", Evidence.INNER_SLIP)
         is_far = place.formula > around.passage.formula + _NEXT_FORMULAS
         if around.order(place)[0] == AFTER and is_far:
             doubt(f"`{key}` is defined only later, at {place.origin}", Evidence.INNER_SLIP)
-        elif around.is_weak(chosen) or not around.is_sure(chosen):
+        elif around.text.is_weak(chosen) or not around.is_sure(chosen):
             unless = (
                 Evidence.INNER_SLIP if chosen.is_solution or chosen.is_reversed else Evidence.SLIP
             )

@@ -1,6 +1,7 @@
 """One reading of one link: what its brackets mean, and what casts doubt on it."""
 
 from collections.abc import Sequence, Set
+from functools import lru_cache
 
 from derivs.document.notation import grammar, names
 from derivs.document.notation.choices import Choices
@@ -58,11 +59,7 @@ class Context:
         return grammar.parse(side.items, cls(around, [side], Choices()), "")
 
     def signature(self, definition: Definition) -> list[Tree]:
-        """Only looking at one casts no doubt."""
-        doubts = dict(self.doubts)
-        formals = [grammar.parse_argument(entry, self) for entry in definition.signature]
-        self.doubts = doubts
-        return formals
+        return _signature(self.around, definition)
 
     def doubt(self, why: str, unless: Evidence = Evidence.CERTAINTY) -> None:
         """This reading may prove the statement, but refutes it only on such evidence."""
@@ -95,8 +92,8 @@ class Context:
             if has_signature and not is_sum(given[0]):
                 return True
         is_lone = names.whole_name(given[0], self.letters) is not None
-        if is_lone:
-            likely = True
+        if is_lone and (bracket.text == "(" or not self.is_value(key)):
+            likely = bracket.text == "(" or not self.is_defined(given[0][0].word)
         elif defined or key in self.variables or self.is_value(key):
             likely = False
         else:
@@ -109,3 +106,10 @@ class Context:
             return False
         note = f"The bracket after `{key}` is read as {'a factor' if likely else 'its argument'}"
         return likely != self.choices.either(f"bracket after {key}", note)
+
+
+@lru_cache(maxsize=1024)
+def _signature(around: Surroundings, definition: Definition) -> list[Tree]:
+    """Only looking at one casts no doubt, and leaves nothing to choose."""
+    apart = Context(around, [definition.body], Choices()) if definition.signature else None
+    return [grammar.parse_argument(entry, apart) for entry in definition.signature if apart]

@@ -10,6 +10,7 @@ from derivs.document.text.passages import Passage, has_derivative
 from derivs.formula.read.latex.tokens import walk
 
 MAX_EQUATIONS = 3
+_NOT_SCALAR = {r"\sum", r"\prod", r"\int", r"\mathbf", r"\boldsymbol", r"\bm", r"\top", r"\mid"}
 
 
 @lru_cache(maxsize=8)
@@ -50,7 +51,8 @@ def equations(around: Surroundings, unknown: str, variables: set[str]) -> list[P
     found = []
     for passage in around.section:
         chain = passage.chain
-        if chain.signs != ["="] or has_derivative(chain.tokens):
+        is_plain = _NOT_SCALAR.isdisjoint(token.text for token in chain.tokens)
+        if chain.signs != ["="] or has_derivative(chain.tokens) or not is_plain:
             continue
         keys = {key for side in chain.sides for key in around.text.keys(side)}
         is_relation = passage in around.text.relations

@@ -14,7 +14,7 @@ from derivs.document.skips import Evidence, Missing, NoClaim, Skip
 # A letter's usual meaning, by its number of arguments, and the words that confirm it.
 _USUAL = {
     ("Gamma", 1): ("gamma", ("",)),
-    ("B", 2): ("beta", ("beta",)),
+    **dict.fromkeys([("B", 2), ("beta", 2)], ("beta", ("beta",))),
     ("Phi", 1): ("Phi", ("normal", "gaussian", "probit")),
     ("phi", 1): ("phi", ("normal", "gaussian", "probit")),
     ("sigma", 1): ("sigmoid", ("sigmoid", "logistic")),

@@ -72,7 +72,7 @@ class Resolver(Derivatives):
         for key, origin in (
             own | implicit.dependents(around, frozenset(context.variables))
         ).items():
-            if key in reached - context.variables and not self.is_explicit(key):
+            if key in (reached - context.variables) | own.keys() and not self.is_explicit(key):
                 self.draft.dependents[key] = origin
                 options += [(key, p) for p in implicit.equations(around, key, moving - {key})]
         is_needed = (
@@ -86,8 +86,10 @@ class Resolver(Derivatives):
                     f"it may not be meant where the equation at {equation.origin} holds",
                     Evidence.SLIP,
                 )
-            head = around.text.head(equation.chain.sides[0])
-            for key in (self.draft.unknown, *([head[0].text] if head else [])):
+            heads = [h[0].text for h in map(around.text.head, equation.chain.sides) if h]
+            # In `f(x, y) = c`, what stays is the name that has no other definition.
+            heads.sort(key=lambda key: len(around.text.definitions[key]))
+            for key in (self.draft.unknown, *heads[:1]):
                 self.hold(key)
         return equation
 

@@ -16,7 +16,6 @@ CLOSE = 4
 EXPLAINING, BEFORE, AFTER, EARLIER_SECTION, LATER_SECTION = range(5)
 
 _WHERE = re.compile(r"\W*(where|with|here|in which)\b", re.IGNORECASE)
-_NOISE = re.compile(r"\+ (\\\w+ \{ )?(\\(var)?epsilon|e|u)( \})?( _ \S+| _ \{ \S+ \})?$")
 
 
 class Surroundings:
@@ -24,9 +23,16 @@ class Surroundings:
 
     def __init__(self, text: Text, passage: Passage) -> None:
         self.text, self.passage = text, passage
-        self.definitions = cache(self._definitions)
+        self.definitions, self.is_sure = cache(self._definitions), cache(self._is_sure)
         self.declarations = cache(self._declarations)
         self.closure = cache(self._closure)
+
+    def confirm(self, used: list[Definition]) -> None:
+        """These definitions have given a proof."""
+        for definition in used:
+            self.text.confirmed[definition].append(self.passage)
+        self.definitions.cache_clear()
+        self.is_sure.cache_clear()
 
     @cached_property
     def section(self) -> list[Passage]:
@@ -43,15 +49,7 @@ class Surroundings:
         is_before = where == BEFORE and self.passage.formula - other.formula <= NEARBY
         return is_before or where == EXPLAINING
 
-    def is_weak(self, found: Definition) -> bool:
-        """Whether it is more likely a special value, a solution or a noisy model."""
-        is_noisy = _NOISE.search(" ".join(found.body.texts))
-        is_solved = found.is_solution or re.search(
-            r"arg ?\\?m(in|ax)|m(in|ax) _", " ".join(found.body.texts)
-        )
-        return bool(is_solved or found.is_reversed or is_noisy or not self.text.keys(found.body))
-
-    def is_sure(self, found: Definition) -> bool:
+    def _is_sure(self, found: Definition) -> bool:
         """Whether no other can be meant: it is close by, or was just used, or has no rival."""
         here = self.passage
         uses = [p for p in self.text.confirmed[found] if p.position <= here.position]
@@ -62,8 +60,8 @@ class Surroundings:
             if where == EXPLAINING or (where == BEFORE and len(displays) <= CLOSE):
                 return True
         rivals = self.text.definitions[found.name.text]
-        sections = {each.passage.section for each in rivals if not self.is_weak(each)}
-        formulas = {each.passage.formula for each in rivals if not self.is_weak(each)}
+        sections = {each.passage.section for each in rivals if not self.text.is_weak(each)}
+        formulas = {each.passage.formula for each in rivals if not self.text.is_weak(each)}
         is_recent = here.section - found.passage.section <= CLOSE or bool(uses)
         return is_recent and (len(formulas) == 1 or (len(sections) == 1 and len(formulas) <= CLOSE))
 
@@ -90,13 +88,16 @@ class Surroundings:
         """What the section and the one before have defined so far, the latest first."""
         here, everything = self.passage, self.text.definitions.values()
         found = (d for own in everything for d in own if d.passage.position < here.position)
-        found = (d for d in found if here.section - d.passage.section <= 1 and not self.is_weak(d))
+        found = (
+            d for d in found if here.section - d.passage.section <= 1 and not self.text.is_weak(d)
+        )
         return sorted(found, key=lambda each: -each.passage.position)
 
     @cached_property
     def transposed(self) -> set[str]:
-        """The names that the section transposes, which are no scalars."""
-        sides = (side for p in self.section for side in p.chain.sides if "^" in side.texts)
+        """The names that are transposed nearby, and so are no scalars."""
+        near = (p for p in self.section if abs(p.formula - self.passage.formula) <= NEARBY)
+        sides = (side for p in near for side in p.chain.sides if "^" in side.texts)
         found = (
             m for side in sides for m, _ in names.mentions(side.loose_items, self.text.letters)
         )
@@ -136,7 +137,7 @@ class Surroundings:
                 # A definition that gave a proof is as good as restated there.
                 uses = [p for p in self.text.confirmed[each] if p.position <= self.passage.position]
                 order = min([order, *map(self.order, uses[-1:])])
-                found.append(((self.is_weak(each), *order), each))
+                found.append(((self.text.is_weak(each), *order), each))
         return [each for _, each in sorted(found, key=lambda pair: pair[0])]
 
     def _is_circular(self, found: Definition) -> bool:

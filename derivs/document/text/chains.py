@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from derivs.document.notation.operators import RESPELLED
 from derivs.document.skips import Skip
-from derivs.document.text.typing_habits import joined, tidied
+from derivs.document.text.typing_habits import closing, joined, tidied
 from derivs.errors import InputError
 from derivs.formula.read.latex.arrays.preparing import prepared
 from derivs.formula.read.latex.layout import RELATIONS, ROW, arrange
@@ -48,6 +48,7 @@ class Side:
     tokens: list[Item] = field(default_factory=list)
     # Why it cannot be read, where that is already known.
     fault: str = ""
+    is_mended: bool = False
 
     @classmethod
     def of(cls, items: list[Item]) -> "Side":
@@ -70,6 +71,22 @@ class Side:
         if isinstance(self._arranged, str):
             raise Skip(self._arranged)
         return self._arranged
+
+    def mended(self) -> "Side":
+        """With its one open bracket closed, or its one stray bracket gone, if that is its fault."""
+        opened, stray = list[Item](), list[Item]()
+        for token in self.tokens if isinstance(self._arranged, str) and not self.fault else ():
+            if token.text in "([":
+                opened.append(token)
+            elif token.text in ")]":
+                stray += [token] * (not opened)
+                opened[-1:] = []
+        if len(opened + stray) != 1:
+            return self
+        closers = [replace(x, text=")" if x.text == "(" else "]") for x in opened]
+        return Side(
+            [token for token in self.tokens if token not in stray] + closers, is_mended=True
+        )
 
     def rewrite(self, change: Callable[[list[Item]], list[Item]]) -> None:
         """Where that writes a derivative out, the first token tells so."""
@@ -189,27 +206,16 @@ def _depths(tokens: list[Item]) -> Iterator[tuple[Item, int]]:
         yield token, max(outer, braces + brackets)
 
 
-def _closing(tokens: list[Item], start: int) -> int:
-    depth = 0
-    for at in range(start, len(tokens)):
-        text = tokens[at].text
-        depth += text == "{" or text.startswith(r"\begin")
-        depth -= text == "}" or text.startswith(r"\end")
-        if depth <= 0:
-            return at
-    return len(tokens) - 1
-
-
 def _unwrapped(tokens: list[Item]) -> list[Item]:
     """Without the boxes, braces and tables that only lay equations out."""
     kept: list[Item] = []
     at = 0
     while at < len(tokens):
         token, before = tokens[at], kept[-1].text if kept else ROW
-        end = _closing(tokens, at)
+        end = closing(tokens, at)
         inside = tokens[at + 1 : end]
-        if token.text == r"\overset" and (stop := _closing(tokens, end + 1) + 1) < len(tokens):
-            last = _closing(tokens, stop)
+        if token.text == r"\overset" and (stop := closing(tokens, end + 1) + 1) < len(tokens):
+            last = closing(tokens, stop)
             under = [t for t in tokens[stop : last + 1] if t.text not in "{}"]
             if [t.text for t in under] == ["="]:
                 is_law = [t.text for t in tokens[at + 1 : stop] if t.text not in "{}"] == ["d"]
@@ -265,7 +271,7 @@ def _words(row: list[Item], at: int, is_operand: bool) -> tuple[str, int]:
     r"""The prose that starts here, and its last position. `\text{MSE}` is a name, and no prose."""
     if FONTS.get(row[at].text) not in ("text", "word") or is_operand or not row[at + 1 :]:
         return "", at
-    end = _closing(row, at + 1)
+    end = closing(row, at + 1)
     inside = row[at + 2 : end]
     words = "".join(" " * (token.gap > TOUCHING) + token.text for token in inside).strip()
     is_last = all(token.text in (".", ",") for token in row[end + 1 :])

@@ -21,6 +21,9 @@ from derivs.formula.read.latex.tokens import Item, split, walk
 _SOLVING_STEPS = 10
 _LONGEST_HEAD = 60
 _COMPARISONS = {"<", "<=", ">", ">=", "!="}
+_NOISY_OR_SOLVED = re.compile(
+    r"\+ (\\\w+ \{ )?(\\(var)?epsilon|e|u)( \})?( _ \S+| _ \{ \S+ \})?$|arg ?\\?m(in|ax)|m(in|ax) _"
+)
 _OWN_MARK = re.compile(r"_(\d|up|hat|bar|tilde|dot|star)")
 
 # A name, its arguments, and what undoes the rest of the side that it stands in.
@@ -70,7 +73,7 @@ class Text:
         # The departures from the likeliest reading that have given a proof so far.
         self.conventions: set[tuple[str, int]] = set()
         self.keys, self.called, self.kin = cache(self._keys), cache(self._called), cache(self._kin)
-        self.layered = cache(self._layered)
+        self.layered, self.is_weak = cache(self._layered), cache(self._is_weak)
         shorthands = Shorthands(self.letters, self._moves_in_time)
         for passage in self.passages:
             self.sections[passage.section].append(passage)
@@ -90,6 +93,11 @@ class Text:
         """The superscripts that are printed as labels."""
         sides = (side for p in self.passages for side in p.chain.sides if "^" in side.texts)
         return {key.partition("_up")[2] for side in sides for key in self.keys(side)} - {""}
+
+    def _is_weak(self, found: Definition) -> bool:
+        """Whether it is more likely a special value, a solution or a noisy model."""
+        is_special = found.is_solution or found.is_reversed or not self.keys(found.body)
+        return is_special or bool(_NOISY_OR_SOLVED.search(" ".join(found.body.texts)))
 
     def _moves_in_time(self, key: str) -> bool:
         section = max(self.sections)
@@ -169,7 +177,8 @@ class Text:
                     self.declarations[head[0].text] += [found_kind] * ("&" not in body.texts)
                 elif body.tokens and not (at and body.texts == ["0"]):
                     is_solution = not head[1] and head[0].text in self._solved(passage)
-                    found = Definition(*head, body, passage, is_reversed, is_solution=is_solution)
+                    mended = body.mended()
+                    found = Definition(*head, mended, passage, is_reversed, is_solution=is_solution)
                     self.definitions[head[0].text].append(found)
         return is_named
 

@@ -4,10 +4,13 @@ import re
 from dataclasses import replace
 
 from derivs.document.notation.names import EITHER_SIGN, FUNCTIONS
+from derivs.document.notation.operators import RESPELLED
 from derivs.formula.read.latex.tokens import Item
 from derivs.formula.read.latex.vocabulary import DOTS, FONTS, SYNONYMS, THIN, TOUCHING
 
 _TYPED_FUNCTION = re.compile(f"({'|'.join(sorted(FUNCTIONS, key=len, reverse=True))})(?=.?$)")
+_EULERS_SIGN = re.compile(r"D ([_^] (\{ \S+ \}|\S+) )*[fghFL] \( ")
+_OVERLAYS = {rf"\{x}" for x in ("only", "uncover", "visible", "invisible", "onslide", "alert")}
 # Runs of tokens, and what each stands for.
 _RESPELLED = {
     **dict.fromkeys([". . .", ". .", "* * *", *DOTS], r"\dots"),
@@ -28,6 +31,7 @@ def tidied(tokens: list[Item]) -> list[Item]:
     if not any(token.text == r"\rvert" for token in tokens):
         # With nothing to close it, it is the bar of a condition.
         tokens = [replace(t, text="|") if t.text == r"\lvert" else t for t in tokens]
+    tokens = _without_overlays(tokens)
     texts, kept, at = (*(token.text for token in tokens),), list[Item](), 0
     while at < len(tokens):
         token = tokens[at]
@@ -39,9 +43,24 @@ def tidied(tokens: list[Item]) -> list[Item]:
             kept += [Item(text, tokens[at + len(run) - 1].start) for text in new[1:]]
             at += len(run)
             continue
+        if token.text == "D" and _EULERS_SIGN.match(" ".join(texts[at : at + 16])):
+            token = replace(token, text=r"\nabla", typed=RESPELLED)
         kept.append(replace(token, text="*") if _is_product(tokens, at) else token)
         at += 1
     return _with_brackets_outside_fonts(kept)
+
+
+def _without_overlays(tokens: list[Item]) -> list[Item]:
+    r"""A slide's `\only<2>{...}` is what it holds."""
+    texts, dropped = [token.text for token in tokens], set[int]()
+    for at in (k for k, text in enumerate(texts) if text in _OVERLAYS):
+        end = at + 1
+        if texts[end : end + 1] == ["<"] and ">" in texts[end:]:
+            end = texts.index(">", end) + 1
+        dropped |= {*range(at, end)}
+        if texts[end : end + 1] == ["{"]:
+            dropped |= {end, closing(tokens, end)}
+    return [token for at, token in enumerate(tokens) if at not in dropped]
 
 
 def _is_meant(run: tuple[str, ...], tokens: list[Item]) -> bool:
@@ -87,7 +106,7 @@ def joined(tokens: list[Item], words: set[str]) -> list[Item]:
                 break
             end += 1
         run = "".join(token.text for token in tokens[at:end])
-        after = tokens[end].text if end < len(tokens) else ""
+        after = next((token.text for token in tokens[end : end + 2] if token.text != "&"), "")
         if len(run) > 2 and [before, after, *(t.text for t in tokens[end + 1 : end + 2])] == [
             *"{}_"
         ]:
@@ -118,3 +137,14 @@ def _spelling(run: str, after: str, words: set[str], is_first: bool) -> list[str
     is_named = after == "(" or (after in ("_", "}") and re.fullmatch("[a-t]*[eou][a-x]*", run))
     is_letters = re.fullmatch("[i-n]+|(d.)+", run) or len(run) < 4 - bool(is_named)
     return [] if is_letters else [run]
+
+
+def closing(tokens: list[Item], start: int) -> int:
+    depth = 0
+    for at in range(start, len(tokens)):
+        text = tokens[at].text
+        depth += text == "{" or text.startswith(r"\begin")
+        depth -= text == "}" or text.startswith(r"\end")
+        if depth <= 0:
+            return at
+    return len(tokens) - 1

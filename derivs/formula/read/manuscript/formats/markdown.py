@@ -10,6 +10,7 @@ _IN_PARAGRAPH = r"(?:\\.|[^\\\n]|\n(?![ \t]*\n))"
 _PARTS = re.compile(
     r"<!--.*?(?:-->|\Z)|\\\$"
     r"|\{math\}`(?P<role>[^`]+)`|\$`(?P<quoted>[^`]+)`\$"
+    r"|<script type=\"math/tex(?:; *mode=display\">(?P<script>.*?)|\">(?P<span>.*?))</script>"
     # Hugo and blogdown protect formulas from Markdown by setting them as code.
     r"|`\$\$(?P<protected>[^`]+?)\$\$`|`\$(?P<protected_inline>[^`$\n]+)\$`"
     rf"|(?P<ticks>`++){_IN_PARAGRAPH}+?(?P=ticks)"
@@ -25,11 +26,14 @@ _PARTS = re.compile(
     r"|(?P<heading>\x01)",
     re.DOTALL | re.MULTILINE,
 )
-_DISPLAYED = ("dollars", "brackets", "bare", "protected")
-_INLINE = ("dollar", "round", "role", "quoted", "protected_inline")
+_DISPLAYED = ("dollars", "brackets", "bare", "protected", "script")
+_INLINE = ("dollar", "round", "role", "quoted", "protected_inline", "span")
 _HEADING = "\x01"
 # Quarto's examples and exercises start afresh, as after a heading.
 _EPISODE = re.compile(r"^:::+ *\{#ex[mr]-", re.MULTILINE)
+_COLON_FENCE = re.compile(
+    r"^(:::+)\{math\}(?P<inside>(?:(?!\n:::).)*+\n)\1", re.MULTILINE | re.DOTALL
+)
 # The fences that hold prose.
 _DIRECTIVE = re.compile(
     r"\{(=(la)?tex|prf:\w+|note|tip|hint|warning|important|admonition|dropdown|margin|exercise"
@@ -40,6 +44,7 @@ _MAX_DIRECTIVE_DEPTH = 5
 
 def from_markdown(text: str) -> Source:
     rows = [re.sub(r"^(\s*>)+ ", "", row) for row in text.replace(_HEADING, "").split("\n")]
+    rows = _COLON_FENCE.sub(r"```{math}\g<inside>```", "\n".join(rows)).split("\n")
     text = _EPISODE.sub(_HEADING, "\n".join(_without_code(rows)))
     ends = [found.start() for found in re.finditer("\n", text)]
     source, done, is_protected = Source(), 0, "`$$" in text
