@@ -30,6 +30,7 @@ from derivs.lower.derivation import Derivation
 from derivs.lower.finishing import beside_sinh, spelt_out, tidied
 from derivs.lower.likelihood import bends_of_each_sample, through_predictors
 from derivs.lower.routine import Routine, flat, jointly
+from derivs.lower.stable.rewriting import Stable
 from derivs.model.file import ModelLike, bundled_names, load
 from derivs.model.model import Model
 from derivs.native.arguments import in_order, real_array
@@ -76,10 +77,6 @@ def _kernel(
     if isinstance(found, Routine):
         return ArrayKernel(found, model, Machine(cpu, threads))
     thorough = partial(_thorough_formulas, model, formula)
-    has_sums = contains(together(flat(found.outputs)), *SUMS)
-    if has_sums and survey(found.audit, model.domain.intervals):
-        # One sample in doubt takes all through the audit, so that must be rare.
-        found = thorough()
     compile_ = partial(ModelKernel, model=model, cpu=cpu, threads=threads)
     return checked(found, model, compile_, thorough)
 
@@ -94,8 +91,10 @@ def checked(
     audit = graphs.audit
     if not (harm := survey(audit, model.domain.intervals)):
         return compile_(graphs)
-    alarmed = compile_(replace(graphs, outputs=flagged(audit, harm)))
-    return Mending(alarmed, audit, thorough, isinstance(graphs.outputs, Node))
+    outputs = flagged(audit, harm, Stable(model.domain.intervals).declared)
+    again = partial(checked, model=model, compile_=compile_)
+    alarmed = compile_(replace(graphs, outputs=outputs))
+    return Mending(alarmed, audit, thorough, again, isinstance(graphs.outputs, Node))
 
 
 def _thorough_formulas(model: Model, formula: Any) -> Graphs:

@@ -90,6 +90,33 @@ def test_a_walk_among_ordinary_parameters_needs_few_audits_and_no_exact_values(m
     assert 0 < len(audits) < 5
 
 
+def test_entries_of_a_hessian_that_vanish_by_chance_cost_no_audits(monkeypatch):
+    rng, audits, trust = np.random.default_rng(0), [], regions.Region._moves_to
+    monkeypatch.setattr(regions.Region, "_moves_to", lambda *a: audits.append(a) or trust(*a))
+    model = derivs.Model(
+        sizes=["p", "K"],
+        data={"x": "real[p]"},
+        parameters={"mu": "real[K, p]", "L": "real[K, p, p]"},
+        define={"S[k]": "L[k] @ L[k].T", "q[k]": "(x - mu[k]) @ inv(S[k]) @ (x - mu[k])"},
+        loglik="log(sum(exp(-q[k]/2)/sqrt(det(S[k])), k))",
+    )
+    mu, roots = 2 * rng.normal(size=(3, 4)), np.eye(4) + rng.normal(size=(3, 4, 4)) / 12
+    loglik = derivs.likelihood(model, {"x": np.repeat(mu, 20, axis=0) + rng.normal(size=(60, 4))})
+    for _ in range(20):
+        loglik({"mu": mu, "L": roots * np.exp(rng.normal(size=roots.shape) / 5)}, hessian=True)
+    assert 0 < len(audits) < 3
+
+
+def test_a_kernel_of_sums_turns_to_the_thorough_formula_before_exact_values(monkeypatch):
+    monkeypatch.delattr(Mending, "_with_sums")
+    model = derivs.Model(data={"y": "count"}, parameters={"r": "(0, oo)"})
+    term = "loggamma(y + r) - loggamma(r) + r*log(r/(r + 2)) + y*log(2/(r + 2))"
+    kernel, y = derivs.kernel(model, f"sum({term})"), np.arange(6.0)
+    for r in (2.5, 1e12):
+        true = np.sum(truth(model, term, {"y": y, "r": r}))
+        assert kernel(y=y, r=r) == pytest.approx(true, rel=1e-9)
+
+
 @pytest.mark.parametrize(
     ("formula", "points"),
     [
@@ -140,6 +167,7 @@ def test_generated_source_keeps_the_digits_of_a_beta_binomial_law():
     [
         ("-log(1 + y^m)", -2000 * np.log(1e9)),
         ("log((3 - m/1000)^y/2^y)", -1e9 * np.log(2)),
+        ("log(1/y + (2001 - m/2)*exp(m/2))", 1000 + np.log(1001)),
         ("log(1/(m*(Phi(1/m - 40) - Phi(-40))))", None),
     ],
 )

@@ -34,6 +34,7 @@ from derivs.formula.graph import (
     where,
     with_args,
 )
+from derivs.formula.intervals import Intervals
 from derivs.formula.operations import CONDITIONS, SUMS
 from derivs.lower.finishing import spelt_out
 from derivs.lower.tensors.sources import axes_of, parts, stored, variable, view
@@ -47,12 +48,13 @@ _AMPLIFIES = 64
 _OPAQUE = ("factored", "of_matrix", "loop", "member")
 
 
-def flagged(audit: Audit, harm: Harm) -> tuple[Node, ...]:
+def flagged(audit: Audit, harm: Harm, declared: Intervals) -> tuple[Node, ...]:
     """The outputs, and then a count that is 0 if none is in doubt.
 
     Without sums, the first output is NaN for each sample in doubt.
     """
-    errors = _errors(audit.rounding.order, harm)
+    # With no `abs` around it, a sum of logarithms is still the logarithm of a product.
+    errors = _errors(audit.rounding.order, harm, declared.not_negative)
     tests: dict[bool, Node] = {}
     for x in dict.fromkeys(audit.rounding.outputs):
         kind = contains(x, *SUMS)
@@ -87,24 +89,37 @@ class Mending:
     """Runs a kernel of `flagged` outputs, and takes the samples in doubt through the audit.
 
     Those that fail are tried in the graphs that `thorough` makes, and at last computed exactly.
+    With sums, one sample in doubt takes all through the audit. To make that rare, the whole call
+    goes first to the kernel that `compile_` makes of those graphs.
     """
 
     def __init__(
-        self, kernel: Kernel, audit: Audit, thorough: Callable[[], Any] | None, is_bare: bool
+        self,
+        kernel: Kernel,
+        audit: Audit,
+        thorough: Callable[[], Any] | None,
+        compile_: Callable[[Any], Any],
+        is_bare: bool,
     ) -> None:
         self.names, self._kernel, self._is_bare = kernel.names, kernel, is_bare
-        self._audit, self._thorough = audit, thorough
+        self._audit, self._thorough, self._compile = audit, thorough, compile_
         self._has_sums = contains(together(audit.outputs), *SUMS)
 
     @cached_property
     def _second_audit(self) -> Audit:
         return self._thorough().audit if self._thorough else self._audit
 
+    @cached_property
+    def _second_kernel(self) -> Any:
+        return self._thorough and self._compile(self._thorough())
+
     def __call__(self, /, *values: Any, **named: Any) -> Any:
         results = self._kernel(*values, **named)
         if results[-1]:
-            mend = self._with_sums if self._has_sums else self._mended
-            results = mend(dict(zip(self.names, values, strict=False)) | named, results)
+            named = dict(zip(self.names, values, strict=False)) | named
+            if self._has_sums and self._second_kernel:
+                return self._second_kernel(**named)
+            results = (self._with_sums if self._has_sums else self._mended)(named, results)
         return results[0] if self._is_bare else results[:-1]
 
     def __repr__(self) -> str:
@@ -143,7 +158,9 @@ class Mending:
         return *arrays, count
 
 
-def _errors(order: Sequence[Node], seen: Harm) -> dict[Node, Node]:
+def _errors(
+    order: Sequence[Node], seen: Harm, is_size: Callable[[Node], bool] = lambda _: False
+) -> dict[Node, Node]:
     """A formula for each node's error, in roundings, from the operations that lost digits."""
     errors: dict[Node, Node] = {}
     with np.errstate(all="ignore"):
@@ -157,7 +174,8 @@ def _errors(order: Sequence[Node], seen: Harm) -> dict[Node, Node]:
         else:
             before = np.fmax.reduce([relative[arg] for arg in node.args], initial=EPSILON)
             loses = node.op != "view" and np.any(relative[node] > _AMPLIFIES * before)
-            own = [absolute(a) if loses and np.any(seen[a].error) else ZERO for a in node.args]
+            rounded = (a if loses and np.any(seen[a].error) else ZERO for a in node.args)
+            own = [a if a is ZERO or is_size(a) else absolute(a) for a in rounded]
             inner = [errors[arg] + size for arg, size in zip(node.args, own, strict=True)]
             errors[node] = _passed_on(node, inner)
             if loses and node.op not in ("add", "sub", "tensor"):

@@ -22,6 +22,8 @@ from derivs.lower.tensors.sources import shape_of
 _WORK, _FEWEST_POINTS = 2**19, 3
 # Of more columns than this, only the extremes of all together are looked for.
 _WIDE = 4
+# The share of its neighbours that an entry of the Hessian may be off by.
+_BESIDE = TOLERANCE / 16
 _MOST_LOST = 1000  # entries of one array in the excerpt
 
 
@@ -101,7 +103,7 @@ class TensorLikelihood:
         """An error that the rounding of the inputs explains is no reason for the slow way."""
         given = self._excerpt.data | {x: points[k] for x, k in self._inputs.items()}
         values, errors = self._bounds(given, points.shape[1])
-        floors = no_change(points, self._order)
+        floors = no_change(points, self._order) + self._among_neighbours(values, errors)
         fails = ~(errors <= TOLERANCE * sizes(values) + floors)
         if len(chosen := np.flatnonzero(fails.any(axis=(0, 1)))):
             again, rng = np.tile(chosen, NUDGES), np.random.default_rng(0)
@@ -110,6 +112,21 @@ class TensorLikelihood:
             changes = changes.reshape(*values.shape[:2], NUDGES, -1)
             fails[..., chosen] &= ~is_explained(errors[..., chosen], changes)
         return ~fails.any(axis=(0, 1))
+
+    def _among_neighbours(self, values: Array, errors: Array) -> Array:
+        """Errors that count as none in the Hessian, of whose many entries some vanish by chance.
+
+        They are small beside the entry's block, and beside the diagonal in its row and column.
+        """
+        scales, known = np.zeros(values.shape), np.fmax(sizes(values) - errors, 0)
+        if self._order == 2:
+            for places in self._places[1 + len(self._inputs) :]:
+                scales[:, places.ravel()] = known[:, places.ravel()].max(axis=1, keepdims=True)
+            count = sum(own.size for own in self._inputs.values())
+            roots = np.sqrt(known[0, 1 + count :: count + 1])
+            crossed = (roots[:, None] * roots).reshape(count**2, -1)
+            scales[0, 1 + count :] = np.minimum(scales[0, 1 + count :], crossed)
+        return _BESIDE * scales
 
     def _bounds(self, given: Given, points: int) -> Array:
         """The values and the errors, each by row, result and point."""

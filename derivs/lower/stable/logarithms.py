@@ -30,6 +30,7 @@ from derivs.formula.graph import (
     build,
     contains,
     is_per_sample,
+    number,
     where,
 )
 from derivs.formula.intervals import Intervals
@@ -194,8 +195,10 @@ class Logarithms:
                 if self.declared.positive(factor) and not is_per_sample(factor)
             }
             if shared:
-                rest = product.times(Monomial(powers=shared), -1).node()
-                return add_all([log(rest), *(power * log(f) for f, power in shared.items())])
+                scale = abs(product.coefficient)
+                rest = product.times(Monomial(scale, shared), -1).node()
+                once = (power * log(f) for f, power in shared.items())
+                return log(rest) + add_all([*once, self.log(number(scale))])
         if product.coefficient == 1 and len(product.powers) == 1:
             [(factor, power)] = product.powers.items()
             if power != 1:
@@ -211,7 +214,8 @@ class Logarithms:
             if all(map(self.declared.positive, parts)):
                 return reduce(_log_of_sum, map(self.stable, map(log, parts)))
             growing = list(filter(is_exponential, parts))
-            if growing == parts or (ONE not in parts and all(map(self.declared.positive, growing))):
+            may_add = all(1 in self.declared(term).signs for term in growing)
+            if growing == parts or (ONE not in parts and may_add):
                 return self._shifted(parts)
         if all(is_exponential(term) and self.declared.positive(term) for term in (a, -b)):
             return log(a) + build("log1mexp", self._gap(log(-b), log(a)))
