@@ -4,8 +4,7 @@
 NumPy is timed with BLAS on all its threads and on one, and the better time counts.
 "Limit" is the longest of: reading the data once; the multiplications that no method avoids, at the
 rate of BLAS on large matrices; and LAPACK's factoring and inverting. It leaves out the functions,
-such as exp. "Generated" is the NumPy source of `derivs generate`. "Memory" is the most that a first
-call allocates, beside the data.
+such as exp. "Memory" is the most that a first call allocates, beside the data.
 
 Name workloads to run only those. --quick takes the smaller n alone, and --fresh other shapes.
 """
@@ -24,7 +23,6 @@ from threadpoolctl import threadpool_limits
 from timing import print_table, race
 
 import derivs
-from derivs.emit.folder import sources
 
 jax.config.update("jax_enable_x64", True)
 
@@ -141,18 +139,14 @@ def row(name, workload, n, order):
     runners = {key: partial(run, theta) for key, run in peers(workload, order).items()}
     for key, run in runners.items():
         assert np.allclose(flat(run()), true, rtol=1e-6, atol=1e-8), f"{key} differs in {name}"
-    generated = {}
-    exec(*sources([model]).values(), generated)
-    function = generated["loglik_and_hessian" if order == 2 else "loglik_and_gradient"]
     times = {key: best_time(run, key == "NumPy") for key, run in runners.items()}
     # derivs is timed as it comes, whatever BLAS does.
     times["derivs"] = best_time(partial(loglik, theta, order == 2), False)
-    times["generated"] = best_time(partial(function, **workload.data, **workload.theta))
     ratio = min(times[peer] for peer in PEERS if peer in times) / times["derivs"]
     return [
         *(name, f"{n:,}", times["derivs"], ratio, limit(workload, order)),
         *(times.get(peer, "") for peer in PEERS),
-        *(times["generated"], bound - start, compiled - bound, memory(model, workload, order)),
+        *(bound - start, compiled - bound, memory(model, workload, order)),
     ]
 
 
@@ -162,7 +156,7 @@ if __name__ == "__main__":
     # Imports are not part of compiling.
     warm = regression(100, 2)
     derivs.likelihood(derivs.Model(**warm.keys), warm.data)(warm.vector)
-    header = ["n", "derivs", "Times", "Limit", *PEERS, "Generated"]
+    header = ["n", "derivs", "Times", "Limit", *PEERS]
     header += ["Bind, s", "Compile, s", "Memory, MB"]
     for order, title in ((1, "Value and gradient"), (2, "With the Hessian")):
         ratios = []

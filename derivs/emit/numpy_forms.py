@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+from derivs.emit.numpy_series import with_series_at_once
 from derivs.formula.arrays.axes import fresh
-from derivs.formula.functions import absolute, cosh, exp, log1p, sinh
+from derivs.formula.functions import cosh, exp, log1p
 from derivs.formula.graph import (
     ONE,
+    SAMPLES,
     UNDEFINED,
     Node,
     build,
@@ -18,17 +20,18 @@ from derivs.formula.graph import (
 )
 from derivs.formula.memo import Memo
 from derivs.lower.routine import MINUS_INFINITY
-from derivs.lower.tensors.banded import with_banded_systems
 from derivs.lower.tensors.products import spelt_factors
 from derivs.lower.tensors.sources import axes_of, is_plain, opened, parts, size_of, tensor, view
 
-# From here on, log cosh has the slope 1 in floating point.
-_STRAIGHT = 40
+# Entrywise operations that only NumPy has, each as a helper of that name.
+HELPERS = ("only_if", "unless_infinite", "log_cosh")
+_MODERATE = 16
 
 
 def for_numpy(root: Node) -> Node:
-    root = rewrite(rewrite(with_banded_systems(root), _as_gram), _without_branches)
-    return _as_products(_with_merged_sums(rewrite(root, _shorter)))
+    root = _with_common_factors(rewrite(with_series_at_once(root), _as_gram))
+    root = rewrite(rewrite(root, _without_branches), _shorter)
+    return rewrite(_as_products(_with_merged_sums(root)), _with_small_signs)
 
 
 def _as_gram(node: Node) -> Node:
@@ -47,6 +50,62 @@ def _as_gram(node: Node) -> Node:
         if row <= left and weights and all(w.free <= {*summed} for w in weights):
             rows, weight = tensor(other, [*summed, *second]), tensor(multiply_all(weights), summed)
             return tensor(view(Node("gram", (rows, weight)), first + second), axes)
+    return node
+
+
+def _with_common_factors(root: Node) -> Node:
+    """a·c + b·c as (a + b)·c, and a product's constant factor taken after its sum."""
+    uses = _uses(root)
+
+    def visit(old: Node, args: list[Node]) -> Node:
+        node = with_args(old, args)
+        if node.op in ("add", "sub") and node.free and all(uses[x] == 1 for x in old.args):
+            return _factored(node)
+        if node.op == "view" and node.args[0].op == "tensor" and node.args[0].args[1:]:
+            (c, a), (d, b) = map(_constant_and_rest, node.args[0].args)
+            return c * d * with_args(node, [with_args(node.args[0], [a, b])])
+        return node
+
+    return Memo(visit)(root)
+
+
+def _factored(total: Node) -> Node:
+    (c, a), (d, b) = map(_constant_and_rest, total.args)
+    if c is d is not ONE:
+        return c * build(total.op, a, b)
+    sign, a = (-1, -total.args[0]) if has_minus(total.args[0]) else (1, total.args[0])
+    b = total.args[1]
+    for weight, factor in (a.args, a.args[::-1]) if a.op == b.op == "mul" else ():
+        for other, twin in (b.args, b.args[::-1]):
+            if factor is twin or (factor.op == twin.op == "mul" and factor.args == twin.args[::-1]):
+                return build(total.op, sign * weight, other) * factor
+    return total
+
+
+def _constant_and_rest(product: Node) -> tuple[Node, Node]:
+    """The constant is 1/n or a moderate number, which is not what keeps the rest in range."""
+    if product.op != "mul":
+        return ONE, product
+    a, b = product.args
+    if _is_constant(a):
+        return a, b
+    return (
+        (a.args[0], a.args[1] * b) if a.op == "mul" and _is_constant(a.args[0]) else (ONE, product)
+    )
+
+
+def _is_constant(node: Node) -> bool:
+    if node.op == "number":
+        return bool(1 / _MODERATE <= node.value <= _MODERATE)
+    return node is 1 / SAMPLES
+
+
+def _with_small_signs(node: Node) -> Node:
+    """The minus of a product goes to its smaller factor. `build` would move it out again."""
+    if node.op == "neg" and node.args[0].op in ("mul", "div"):
+        a, b = node.args[0].args
+        if b.free < a.free:
+            return Node(node.args[0].op, (a, -b))
     return node
 
 
@@ -74,12 +133,11 @@ def _without_branches(node: Node) -> Node:
         case "sigmoid", (x,):
             return 1 / (1 + exp(-x))
         case "softplus", (x,):
-            return build("max", x, 0) + log1p(exp(-absolute(-x if has_minus(x) else x)))
+            return Node("unless_infinite", (log1p(exp(x)), x))
         case "sech2", (x,):
             return (1 / cosh(x)) ** 2
         case "logcosh", (x,):
-            near = build("min", absolute(x), _STRAIGHT)
-            return log1p(2 * sinh(near / 2) ** 2) + (absolute(x) - near)
+            return Node("log_cosh", (x,))
         case "where", (test, value, missing) if missing in (UNDEFINED, MINUS_INFINITY):
             return Node("only_if", node.args) if not test.free and value.op != "number" else node
     return node

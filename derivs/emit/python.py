@@ -223,9 +223,13 @@ class _Module:
         def spell(node: Node, args: list[Code]) -> Code:
             return self._spell(node, args, lambda part: not varies(part))
 
-        temporaries = self._temporaries(arguments.values(), routine.labels)
+        labels = {self.dialect.adapt_tensors(x): label for x, label in routine.labels.items()}
+        temporaries = self._temporaries(arguments.values(), {**labels, **routine.labels})
         body = TensorBody(self.np, spell, helper, temporaries)
-        lines, code = body.lines(routine, list(flat(outputs)), arguments)
+        name = self.functions[routine.name]
+        splits = routine.is_mean and "_by_halves" in self.dialect.support
+        itself = name if splits and name not in arguments.values() else None
+        lines, code = body.lines(routine, list(flat(outputs)), arguments, itself)
         return [*lines, *_returned(outputs, code, "    return ", "")]
 
     def _body(

@@ -7,15 +7,18 @@ so that operands only need new axes to broadcast.
 from collections.abc import Callable, Mapping, Sequence
 from string import ascii_letters
 
+from derivs.emit.numpy_forms import HELPERS
 from derivs.emit.statements import (
     ADD,
     ATOM,
     MULTIPLY,
+    UNARY,
     Code,
     Spell,
     Temporaries,
     assignments,
     called,
+    listed,
     whole_number,
 )
 from derivs.formula.arrays.subscripts import Affine, inside
@@ -34,6 +37,7 @@ from derivs.lower.tensors.sources import (
     views_in,
 )
 
+_MOST_ROWS = 8192
 _OF_MATRICES = {
     "inverse": "{}.inverse()",
     "logdet": "{}.logdet()",
@@ -60,10 +64,17 @@ class TensorBody:
         self._steps: dict[Node, tuple[str, list[Code]]] = {}
 
     def lines(
-        self, routine: Routine, roots: Sequence[Node], arguments: Mapping[str, str]
+        self,
+        routine: Routine,
+        roots: Sequence[Node],
+        arguments: Mapping[str, str],
+        itself: str | None,
     ) -> tuple[list[str], dict[Node, Code]]:
+        """`itself` is the function's name, if it is a mean that may be taken in parts."""
         shapes = routine.shapes or {}
-        head = self._sizes(routine, arguments) + self._layouts(roots, arguments)
+        head = self._sizes(routine, arguments)
+        head += self._halving(itself, routine, arguments) if itself else []
+        head += self._layouts(roots, arguments)
         known = {variable(x, shape): Code(arguments[x]) for x, shape in shapes.items()}
         in_step = varies_with_time()
         order = postorder(*roots)
@@ -104,6 +115,13 @@ class TensorBody:
             wanted = _tuple([self._whole(size).text for size in shape])
             lines.append(f'{self.helper("_require")}("{name}", {arguments[name]}, {wanted})')
         return lines
+
+    def _halving(self, itself: str, routine: Routine, arguments: Mapping[str, str]) -> list[str]:
+        """The arrays of a few thousand samples stay in the cache, and need no fresh pages."""
+        sampled = ", ".join(arguments[x] for x in arguments if x in routine.per_sample)
+        part = f"lambda {sampled}: {itself}({', '.join(arguments.values())})"
+        call = listed(f"    return {self.helper('_by_halves')}(", [part, sampled], ")")
+        return [f"if {self.sizes[SAMPLES]} > {_MOST_ROWS}:", *call]
 
     def _layouts(self, roots: Sequence[Node], arguments: Mapping[str, str]) -> list[str]:
         """NumPy's loops are slow along a short axis, so the samples are made adjacent."""
@@ -159,6 +177,8 @@ class TensorBody:
                 return called(self.helper("_banded"), [Code(str(node.value)), *args])
             case "gram":
                 return called(self.helper("_gram"), args)
+            case "neg" if args[0].level == MULTIPLY and " @ " in args[0].text:
+                return Code(f"-({args[0].text})", UNARY)
             case "member":
                 return Code(f"{args[0].text}[{node.value}]")
             case "previous":
@@ -168,8 +188,8 @@ class TensorBody:
                 return called(f"{np}.eye", lengths)
         axes = axes_of(node)
         args = [_aligned(c, axes_of(a), axes) for a, c in zip(node.args, args, strict=True)]
-        if node.op == "only_if":
-            return called(self.helper("_only_if"), args)
+        if node.op in HELPERS:
+            return called(self.helper(f"_{node.op}"), args)
         if node.op == "delta":
             return Code(f"{np}.where({args[0].at(ADD)} == {args[1].at(ADD)}, 1.0, 0.0)")
         return self.entrywise(node, args)
@@ -224,6 +244,8 @@ class TensorBody:
                 b = _transposed(b, right, [*stack, *summed, *columns])
                 code = Code(f"{a.at(MULTIPLY)} @ {b.at(MULTIPLY + 1)}", MULTIPLY)
                 return _transposed(code, stack + rows + columns, axes)
+        if not axes and sides[0][1] == sides[1][1]:
+            return called(self.helper("_dot"), operands)
         letter = dict(zip(node.indices, ascii_letters[8:], strict=False))
         one, other, out = (
             "".join(map(letter.__getitem__, i)) for i in (sides[0][1], sides[1][1], axes)
@@ -236,9 +258,9 @@ class TensorBody:
         step = self._steps[node][0] if node in self._steps else self.temporaries.names.new("step")
         self._steps[node] = step, terms
         shapes = (shape_of(Node("member", (node,), k)) for k in range(len(terms)))
-        listed = ", ".join(_tuple([self._whole(size).text for size in shape]) for shape in shapes)
+        each = ", ".join(_tuple([self._whole(size).text for size in shape]) for shape in shapes)
         backwards = ", backwards=True" * node.value[0]
-        return Code(f"{self.helper('_recur')}({step}, [{listed}]{backwards})")
+        return Code(f"{self.helper('_recur')}({step}, [{each}]{backwards})")
 
 
 def _is_shift(subscript: Node, size: Node) -> bool:

@@ -13,6 +13,40 @@ NUMPY = _SHARED | {
 def _only_if(holds: Values, value: Values, otherwise: float) -> Values:
     return value if holds else {np}.full_like(value, otherwise, {float})[()]
 """,
+    "_unless_infinite": """
+def _unless_infinite(value: Values, otherwise: Values) -> Values:
+    if (entries := value.ravel("K"))[entries.argmax()] < {np}.inf:
+        return value
+    return {np}.where(value < {np}.inf, value, otherwise)
+""",
+    "_log_cosh": """
+def _log_cosh(x: Values) -> Values:
+    twice = {np}.log1p({np}.sinh(x)**2)
+    if twice.max() < {np}.inf:
+        return 0.5 * twice
+    return {np}.where(twice < {np}.inf, 0.5 * twice, abs(x) - {np}.log(2))
+""",
+    "_by_halves": '''
+def _by_halves(mean: Callable[..., Values], *samples: Values) -> Values:
+    """A mean over the samples, from that over each half."""
+    half, n = len(samples[0]) // 2, len(samples[0])
+
+    def joined(a: Values, b: Values) -> Values:
+        if isinstance(a, tuple):
+            return tuple(map(joined, a, b))
+        return half / n * a + (n - half) / n * b
+
+    return joined(mean(*[x[:half] for x in samples]), mean(*[x[half:] for x in samples]))
+''',
+    "_dot": '''
+def _dot(a: Values, b: Values) -> Values:
+    """The sum of the products of all entries, with no copy of either array."""
+    if a.flags.c_contiguous and b.flags.c_contiguous:
+        return {np}.vdot(a, b)
+    if a.flags.f_contiguous and b.flags.f_contiguous:
+        return {np}.vdot(a.T, b.T)
+    return {np}.einsum(a, range(a.ndim), b, range(b.ndim), ())
+''',
     "_shifted": '''
 def _shifted(array: Values, by: tuple[int, ...]) -> Values:
     """Each entry from so many places further on, or 0 if there is none."""
@@ -24,39 +58,42 @@ def _shifted(array: Values, by: tuple[int, ...]) -> Values:
 ''',
     "_by_columns": """
 def _by_columns(array: Values) -> Values:
-    return {np}.asfortranarray(array) if len(array) > 16 > array.shape[-1] else array
+    return {np}.asfortranarray(array) if len(array) > 4 * array.shape[-1] else array
 """,
     "_gram": '''
 def _gram(rows: Values, weights: Values) -> Values:
-    """The sum of each row's outer square times its weight. With one sign, it is symmetric work."""
+    """The sum of each row's outer square times its weight. With one sign, it is half the work."""
     matrix = rows.T.reshape(-1, len(rows))
-    sign = -1.0 if weights.max() <= 0 else 1.0
-    if sign > 0 and not weights.min() >= 0:
+    if len(matrix) < 32 or not (weights.max() <= 0 or weights.min() >= 0):
         total = matrix * weights @ matrix.T
     else:
-        root = matrix * {np}.sqrt(sign * weights)
+        root = matrix * {np}.sqrt(abs(weights))
         total = root @ root.T
-        total *= sign
+        total *= {np}.sign(weights.sum())
     return total.reshape(2 * rows.shape[:0:-1]).T
 ''',
     "_banded": '''
 def _banded(lags: tuple[int, ...], constant: Values, *weights: Values) -> Values:
     """h[t] = constant[t] + the sum of weights[k][t]*h[t - lags[k]], along the first axis."""
+    arrays = [{np}.asarray(w) for w in weights]
     if lags[0] < 0:
-        flipped = [x[::-1] for x in (constant, *weights)]
-        return _banded(tuple([-lag for lag in lags]), *flipped)[::-1]
-    length = len(constant)
-    h, pairs = constant.reshape(length, -1).copy(), list(zip(lags, weights, strict=True))
+        flipped = [x[::-1] if x.ndim else x for x in (constant, *arrays)]
+        return _banded(tuple([-lag for lag in lags]), *flipped)[::-1].copy("K")
+    length, pairs = len(constant), list(zip(lags, arrays, strict=True))
+    h = constant.reshape(length, -1)
     if h.shape[1] > length:
+        h = constant.copy()
         for t in range(length):
-            h[t] += sum(weight[t].ravel() * h[t - lag] for lag, weight in pairs if lag <= t)
-        return h.reshape(constant.shape)
-    for k in range(h.shape[1]):
-        band = {np}.zeros((max(lags) + 1, length), order="F")
-        for lag, weight in pairs:
-            band[lag, :-lag] -= weight.reshape(length, -1)[lag:, k]
-        h[:, k] = _lapack.dtbtrs(band, h[:, k], uplo="L", diag="U")[0]
-    return h.reshape(constant.shape)
+            h[t] += sum((w[t] if w.ndim else w) * h[t - lag] for lag, w in pairs if lag <= t)
+        return h
+    band, found = {np}.zeros((max(lags) + 1, length), order="F"), []
+    # Series that have the same weights are solved together.
+    is_shared = not any([w.ndim for w in arrays])
+    for k in [slice(None)] if is_shared else range(h.shape[1]):
+        for lag, w in pairs:
+            band[lag, :-lag] = -w.reshape(length, -1)[lag:, k] if w.ndim else -w
+        found.append(_lapack.dtbtrs(band, h[:, k], uplo="L", diag="U")[0])
+    return (found[0] if is_shared else {np}.array(found).T).reshape(constant.shape)
 ''',
     "_entries": '''
 def _entries(array: Values, *subscripts: Values) -> Values:
@@ -107,7 +144,8 @@ class _Factored:
             self._logdet = 2 * {np}.log(self.root.diagonal()).sum() * self._sign
         # NaN for each singular matrix, which is replaced so that the others are solved.
         self._weights = 1.0
-        if not (is_regular := {np}.isfinite(self._logdet)[..., None, None]).all():
+        if not {np}.vdot(self._logdet, self._logdet) < {np}.inf:
+            is_regular = {np}.isfinite(self._logdet)[..., None, None]
             self.matrix = {np}.where(is_regular, matrix, {np}.eye(self.size))
             self._weights = {np}.where(is_regular, 1.0, {np}.nan)
 
@@ -127,7 +165,9 @@ class _Factored:
         if self.root is None:
             return {np}.linalg.inv(self.matrix) * self._weights
         upper = _lapack.dpotri(self.root)[0]
-        return (upper + {np}.triu(upper, 1).T).reshape(self.matrix.shape)
+        both = upper + upper.T
+        {np}.fill_diagonal(both, upper.diagonal())
+        return both.reshape(self.matrix.shape)
 
     def solve(self, right: Values, transposed: bool = False) -> Values:
         """The right side's last axis meets the matrix."""
@@ -161,6 +201,10 @@ def _shifted(array: Values, by: tuple[int, ...]) -> Values:
     "_by_columns": """
 def _by_columns(array: Values) -> Values:
     return array
+""",
+    "_dot": """
+def _dot(a: Values, b: Values) -> Values:
+    return {np}.vdot(a, b)
 """,
     "_entries": NUMPY["_entries"].replace("found = array[", "found = {np}.asarray(array)["),
     "_contract": """

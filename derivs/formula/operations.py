@@ -166,6 +166,10 @@ _TABLE = (
     Operation("step", 0, "How far a derivative's path has gone.", Stage.EXPANDED),
     Operation("spread", 1, "A copy in the shape of all the arguments.", Stage.LOWERED),
     Operation("only_if", 3, "A `where` whose condition is one for all entries.", Stage.LOWERED),
+    Operation(
+        "unless_infinite", 2, "The first where it is finite, else the second.", Stage.LOWERED
+    ),
+    Operation("log_cosh", 1, "`logcosh`, in a form that is mended if it overflows.", Stage.LOWERED),
     Operation("held", 2, "(condition, value), with no gradient unless it holds.", Stage.LOWERED),
     Operation(
         "vanishes",

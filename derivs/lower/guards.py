@@ -11,6 +11,7 @@ from derivs.formula.functions import FUNCTIONS, equal, requirement, unequal
 from derivs.formula.graph import (
     FALSE,
     ONE,
+    PI,
     TRUE,
     UNDEFINED,
     ZERO,
@@ -79,9 +80,10 @@ class Guards:
                 parts = [self._computed([branch], set()) for branch in node.args[1:]]
                 self._branches[node, False] = _either(node.args[0], *parts)
         met = set(self._computed([value], set()))
+        signed = {own[0] for own in map(self._signed, met) if len(own) == 1}
         groups: dict[int, list[Node]] = {}
         for need in dict.fromkeys(needs):
-            if need not in met:
+            if need not in met and not signed.issuperset(self._signed(need)):
                 groups.setdefault(self.kind(need), []).append(need)
         tests = [
             equal(build("sum", where(all_of(group), 0, 1)), 0)
@@ -90,6 +92,15 @@ class Guards:
             for kind, group in groups.items()
         ]
         return where(all_of(tests), value, UNDEFINED)
+
+    def _signed(self, need: Node) -> list[Node]:
+        """Conditions that together imply this one. If there is only one, it says the same."""
+        if need.op != "le" or need.args[0] is not ZERO:
+            return [need]
+        product = Monomial.of(need.args[1])
+        factors = {f: k for f, k in product.powers.items() if f is not PI}
+        is_plain = product.coefficient > 0 and factors and all(k % 2 for k in factors.values())
+        return [f >= 0 for f in factors] if is_plain and not product.cancelled else [need]
 
     def _written(self, root: Node) -> list[Node]:
         found: list[Node] = []

@@ -40,6 +40,8 @@ class Routine:
     labels: Mapping[Node, Label] = field(default_factory=dict)
     # Once the outputs are readied for machine code, what they were before.
     unrounded: Nested = ()
+    # Whether the outputs are means of terms that each hold one sample alone.
+    is_mean: bool = False
 
     def variable(self, name: str) -> Node:
         return symbol(name, SAMPLE) if name in self.per_sample else symbol(name)

@@ -1,6 +1,7 @@
 """Generated source for array likelihoods, against NumPy and finite differences."""
 
 from ctypes import c_double, c_ssize_t
+from itertools import product
 
 import numpy as np
 import pytest
@@ -66,9 +67,44 @@ def test_numpy_keeps_both_tails_without_branches():
 def test_a_weighted_square_with_weights_of_any_sign():
     keys = {"sizes": ["n", "p"], "parameters": {"X": "real[n, p]", "w": "real[n]"}}
     square = module(derivs.Model(**keys, kernels={"f": "X.T @ diag(w) @ X"}))["f"]
-    x, w = np.random.default_rng(0).normal(size=(9, 3)), np.arange(9.0)
-    for weights in (w, -w, w - 4):
+    rows, w = np.random.default_rng(0).normal(size=(9, 40)), np.arange(9.0)
+    for x, weights in product((rows, rows[:, :3]), (w, -w, w - 4, 0 * w)):
         assert square(x, weights) == pytest.approx(x.T * weights @ x)
+
+
+@pytest.mark.parametrize("assume", [[], ["b[1] > mean(y) - 2"]])
+def test_a_mean_over_many_samples(assume):
+    """A condition on all the samples need not hold for each block of them."""
+    keys = {"sizes": ["p"], "data": {"x": "real[p]", "y": "real"}, "parameters": {"b": "real[p]"}}
+    model = derivs.Model(**keys, assume=assume, loglik="-(y - x @ b)^2/2")
+    second, n, b = module(model)["loglik_and_hessian"], 20_001, np.array([1.0, 2.0])
+    x, y = np.random.default_rng(0).normal(size=(n, 2)), np.linspace(0, 5, n)
+    gaps = y - x @ b
+    value, (gradient,), ((hessian,),) = second(x, y, b)
+    assert value == pytest.approx(-gaps @ gaps / (2 * n), rel=1e-12)
+    assert gradient == pytest.approx(gaps @ x / n, rel=1e-12)
+    assert hessian == pytest.approx(-x.T @ x / n, rel=1e-12)
+    y[-1] = np.nan
+    value, (gradient,), _ = second(x, y, b)
+    assert value == -np.inf and np.isnan(gradient).all()
+
+
+@pytest.mark.parametrize("shape", [(2, 7), (9, 4), (1, 2)])
+@pytest.mark.parametrize("weight", ["a", "a*r[t]"])
+def test_linear_recurrences(shape, weight):
+    define = {"h[1]": "a", "h[2]": "1", "h[t]": f"r[t - 1]^2 + {weight}*h[t - 1] - h[t - 2]/3"}
+    keys = {"sizes": ["T"], "data": {"r": "real[T]"}, "parameters": {"a": "real"}, "define": define}
+    first = module(derivs.Model(**keys, loglik="-sum(h[t]^2, t)"))["loglik_and_gradient"]
+    r = np.random.default_rng(0).normal(size=shape)
+
+    def true(a):
+        h = [np.full(len(r), a), np.ones(len(r))]
+        for t in range(2, shape[1]):
+            h.append(r[:, t - 1] ** 2 + a * (r[:, t] if "r" in weight else 1) * h[-1] - h[-2] / 3)
+        return -np.square(h).sum() / len(r)
+
+    value, (slope,) = first(r, 0.4)
+    assert [value, slope] == pytest.approx([true(0.4), true(0.4 + 1e-20j).imag * 1e20], rel=1e-12)
 
 
 def test_generated_functions_check_shapes():

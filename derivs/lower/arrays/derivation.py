@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -47,6 +48,7 @@ from derivs.lower.tensors.finishing import finished
 from derivs.lower.tensors.sizes import origins, sizes_in
 from derivs.lower.tensors.sources import (
     in_order,
+    joins_samples,
     parts,
     shape_of,
     stored,
@@ -136,7 +138,8 @@ class ArrayDerivation:
             outputs.append(_only_if(is_finite, self._hessian(total)))
         about = descriptions.of_likelihood(self.model, "The mean log-likelihood", order, [])
         whole = tuple(outputs) if order else outputs[0]
-        return self._routine(name, about, whole, self._arguments, RESULTS[: order + 1])
+        routine = self._routine(name, about, whole, self._arguments, RESULTS[: order + 1])
+        return replace(routine, is_mean=not joins_samples(self._term, self._is_allowed([])))
 
     def of_each_sample(self, name: str) -> Routine:
         is_finite = self._is_allowed([]) & build("is_finite", self._term)

@@ -164,6 +164,11 @@ def views_in(*bodies: Node) -> list[Node]:
     return [node for node in dict.fromkeys([*bodies, *reached]) if node.op == "view"]
 
 
+def joins_samples(*bodies: Node) -> bool:
+    """Whether an entry for one sample depends on the others, or on their number."""
+    return any(SAMPLES in (node, *map(size_of, parts(node).summed)) for node in postorder(*bodies))
+
+
 def with_views(body: Node, change: Callable[[Node], Node]) -> Node:
     def visit(node: Node, args: list[Node]) -> Node:
         return change(node) if node.op == "view" else with_args(node, args)
