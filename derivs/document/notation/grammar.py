@@ -6,11 +6,10 @@ known yet, and each ambiguity is a choice, so that every reading gets its turn.
 
 from dataclasses import replace
 
-from derivs.document.notation import dots, names, operators, reductions
+from derivs.document.notation import dots, names, operators, reductions, tables
 from derivs.document.notation.reader import Habits, Reader
 from derivs.document.notation.tree import (
     INFINITY,
-    OTHERWISE,
     Tree,
     applied,
     indicator,
@@ -19,13 +18,11 @@ from derivs.document.notation.tree import (
     tree,
 )
 from derivs.document.skips import Evidence, Missing, Skip
-from derivs.formula.read.latex.layout import BRACKETS, RELATIONS, ROW, without_punctuation
+from derivs.formula.read.latex.layout import BRACKETS, RELATIONS
 from derivs.formula.read.latex.tokens import Item, split, walk
 from derivs.formula.read.latex.vocabulary import THIN
 
 _ENTRYWISE = {r"\odot": "hadamard", r"\circ": "hadamard", r"\oslash": "div"}
-_CASE_WORDS = ("if", "for", "when", "&", ",", ":", ";", "and", ".")
-_REST = ("", "otherwise", "else", "elsewhere", "o.w", "ow")
 _MOMENTS = {"E": "expect", "Var": "variance", "var": "variance", "V": "variance"}
 _CIRCULAR = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth")
 _INVERSES = {name: f"a{name}" for name in _CIRCULAR} | {"exp": "ln", "logit": "sigmoid"}
@@ -158,9 +155,9 @@ class Parser(Reader):
         if item.text == r"\infty":
             return INFINITY
         if item.text == r"\cases":
-            return self._cases(item.args[0])
+            return tables.cases(self, item.args[0])
         if item.text == r"\matrix":
-            return self._matrix(item.args[0])
+            return tables.matrix(self, item.args[0])
         if item.text == r"\lVert":
             return self._norm(item)
         if item.text == r"\langle" and item.args:
@@ -182,13 +179,7 @@ class Parser(Reader):
         inside = names.unbraced(item.args[0])
         if any(inner.text in RELATIONS for inner in inside):
             return indicator(self.condition(inside))
-        return self._row(split(inside, ","))
-
-    def _row(self, cells: list[list[Item]]) -> Tree:
-        if general := dots.listed(cells):
-            return tree("transpose", self.value(general))
-        parts = [*map(self.value, cells)]
-        return parts[0] if len(parts) == 1 else tree("vector", *parts, text="row")
+        return tables.listed(self, split(inside, ","))
 
     def _norm(self, item: Item) -> Tree:
         order = self.take().args[0] if self.peek().text == "_" else []
@@ -197,34 +188,6 @@ class Parser(Reader):
         if [i.text for i in order] not in ([], ["2"], ["F"]):
             raise Skip("a norm is neither Euclid's nor Frobenius's")
         return tree("norm", self.value(item.args[0]))
-
-    def _matrix(self, body: list[Item]) -> Tree:
-        rows = [split(row, "&") for row in map(without_punctuation, split(body, ROW)) if row]
-        rows = [[*map(without_punctuation, row)] for row in rows]
-        is_gap = [all(dots.is_dots(cell) or not cell for cell in row) for row in rows]
-        if any(is_gap):
-            lines = [
-                max(row, key=len) if gap else dots.listed(row) or _joined(row)
-                for row, gap in zip(rows, is_gap, strict=True)
-            ]
-            return self.value(dots.listed(lines) or [])
-        parts = [self._row(split(row[0], ",") if len(row) == 1 else row) for row in rows]
-        return parts[0] if len(parts) == 1 else tree("vector", *parts)
-
-    def _cases(self, body: list[Item]) -> Tree:
-        branches: list[Tree] = []
-        for row in filter(None, map(without_punctuation, split(names.unbraced(body), ROW))):
-            cuts = (at for at, item in enumerate(row) if at and item.text in _CASE_WORDS)
-            cut = next(cuts, len(row))
-            test = row[cut:]
-            while test and test[0].text.lower() in _CASE_WORDS:
-                test = test[1:]
-            while test and test[-1].text.lower() in _CASE_WORDS:
-                test = test[:-1]
-            is_rest = "".join(item.text for item in test).lower() in _REST
-            value = self.argument([item for item in row[:cut] if item.text != "&"])
-            branches += [value, OTHERWISE if is_rest else self.condition(test)]
-        return tree("cases", *branches)
 
     def _indicator(self) -> Tree | None:
         sign, holder = self.peek(), self.peek(1)
@@ -389,12 +352,6 @@ class Parser(Reader):
         self.at = start
         ends = {"": run, "its first factor only": after, "the end of the term": max(end, after)}
         return [self.up_to(self.reach("A function without brackets", ends))]
-
-
-def _joined(cells: list[list[Item]]) -> list[Item]:
-    """The cells of a row as one bracket."""
-    listed = [item for cell in cells for item in (Item(",", 0), *cell)][1:]
-    return [Item("(", 0, args=[listed])] if cells[1:] else listed
 
 
 def _condition(operator: Tree) -> str:

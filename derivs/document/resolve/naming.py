@@ -104,19 +104,14 @@ class Naming(Inlining):
             times = [TIME] * (1 + ("_ddot" in key))
             return self.resolve(tree("derivative", replace(name, text=stem), *times, text="d"), {})
         rates = context.dependence.arguments(key) if key not in self.held_keys else []
-        is_printed = [rate.variable for rate in rates] == context.dependence.printed.get(key)
-        if (
-            not rates
-            or key in self.open
-            or (args and (is_printed or any(x.op != "name" for x in args)))
-        ):
+        given = [rate.variable for rate in rates]
+        is_printed = given == context.dependence.printed.get(key)
+        is_call = args and (is_printed or any(arg.op != "name" for arg in args))
+        if not rates or key in self.open or is_call:
             return None
         # `V_{ij}` may be a function of `z_{ij}` alone, and `y_j` one of the whole of `x`.
-        shared = min(_shared(rate) for rate in rates if not is_printed) if not is_printed else 0
-        given = [
-            replace(r.variable, args=name.args[:shared]) if not is_printed else r.variable
-            for r in rates
-        ]
+        shared = 0 if is_printed else min(map(_shared, rates))
+        given = given if is_printed else [replace(x, args=name.args[:shared]) for x in given]
         self.open.append(key)
         values = [self.resolve(variable, bindings) for variable in given]
         self.open.pop()

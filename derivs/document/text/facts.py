@@ -2,21 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
 from derivs.document.notation import dots, names
-from derivs.document.notation.operators import fraction_parts, starts_derivative
 from derivs.document.notation.tree import Tree, is_lagged
 from derivs.document.skips import Skip
-from derivs.document.text import layers
+from derivs.document.text import heads, layers
 from derivs.document.text.chains import Side
 from derivs.document.text.habits import Shorthands, letters_of
 from derivs.document.text.passages import Passage, prose_of, read_passages, transposes_by_primes
-from derivs.formula.read.latex.layout import BRACKETS, ROW
-from derivs.formula.read.latex.tokens import Item, split, walk
+from derivs.formula.read.latex.tokens import Item
 
 _SOLVING_STEPS = 10
 _LONGEST_HEAD = 60
@@ -25,9 +22,6 @@ _NOISY_OR_SOLVED = re.compile(
     r"\+ (\\\w+ \{ )?(\\(var)?epsilon|e|u)( \})?( _ \S+| _ \{ \S+ \})?$|arg ?\\?m(in|ax)|m(in|ax) _"
 )
 _OWN_MARK = re.compile(r"_(\d|up|hat|bar|tilde|dot|star)")
-
-# A name, its arguments, and what undoes the rest of the side that it stands in.
-Head = tuple[Tree, list[list[Item]], tuple[str, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +94,7 @@ class Text:
         return is_special or bool(_NOISY_OR_SOLVED.search(" ".join(found.body.texts)))
 
     def _moves_in_time(self, key: str) -> bool:
-        section = max(self.sections)
+        section = next(reversed(self.sections))
         own = [d for d in self.definitions.get(key, ()) if d.passage.section == section]
         return any(self.keys(found.body) - {key} for found in own)
 
@@ -155,10 +149,10 @@ class Text:
         chain = passage.chain
         cut = next((i for i, sign in enumerate(chain.signs) if sign != "="), len(chain.signs))
         sides = chain.sides[: cut + 1]
-        is_named = [self._name(group, passage) for group in _by_entry(sides) if cut]
+        is_named = [self._name(group, passage) for group in heads.by_entry(sides) if cut]
         if cut and not any(is_named):
             self.relations.add(passage)
-        if cut and (spelled := self.spelled_out(*sides[:2])):
+        if cut and (spelled := heads.spelled_out(sides[0], sides[1], self.letters)):
             found = Definition(*spelled[0], Side.of(spelled[1]), passage, False, is_implied=True)
             self.definitions[found.name.text].append(found)
 
@@ -196,11 +190,17 @@ class Text:
     def derivative_named(self, side: Side, passage: Passage) -> Definition | None:
         """The derivative that a chain's first side was lately given as a name to."""
         sides = passage.chain.sides
-        if side is not sides[0] or not (head := self.head(side)) or any(map(_is_derivative, sides)):
+        if (
+            side is not sides[0]
+            or not (head := self.head(side))
+            or any(map(heads.is_derivative, sides))
+        ):
             return None
         own = self.definitions.get(head[0].text, ())
         earlier = [d for d in own if d.passage.position < passage.position and not d.is_implied]
-        found = [d for d in earlier if _is_derivative(d.body) and not (d.is_reversed or head[2])]
+        found = [
+            d for d in earlier if heads.is_derivative(d.body) and not (d.is_reversed or head[2])
+        ]
         is_recent = found and passage.section - found[-1].passage.section <= 1
         return found[-1] if is_recent else None
 
@@ -210,59 +210,16 @@ class Text:
         own = [name for name in used if name.text == found.name.text]
         return bool(own) and all(map(is_lagged, own)) and not is_lagged(found.name)
 
-    def spelled_out(self, first: Side, second: Side) -> tuple[Head, list[Item]] | None:
-        r"""The name and the formula in `\frac{dL}{dx} = \frac{d}{dx}(...)`."""
-        try:
-            items, others = (_as_fraction(names.unbraced(side.items)) for side in (first, second))
-            one, other = (fraction_parts(each[0]) if each else None for each in (items, others))
-            if other and _texts(items[1:]) == ["'", "(", *_texts(other[1][1:])]:
-                head = self.head_of([items[0], items[2]])
-            elif one and other and _texts(one[1]) == _texts(other[1]):
-                head = self.head_of(one[0] or items[1:])
-            else:
-                return None
-            body = other[0] or others[1:]
-        except Skip:
-            return None
-        is_whole = not (other[0] and others[1:]) and not any(map(starts_derivative, walk(body)))
-        return (head, body) if head and body and is_whole and not self.head_of(body) else None
-
-    def head(self, side: Side) -> Head | None:
+    def head(self, side: Side) -> heads.Head | None:
         """What a side would define."""
         try:
-            return self.head_of(side.items) if len(side.tokens) <= _LONGEST_HEAD else None
+            return (
+                heads.head_of(side.items, self.letters)
+                if len(side.tokens) <= _LONGEST_HEAD
+                else None
+            )
         except Skip:
             return None
-
-    def head_of(self, items: list[Item]) -> Head | None:
-        items, inverses = names.unbraced(items), []
-        if items[:1] and items[0].text == "-":
-            items, inverses = items[1:], ["neg"]
-        if items[1:] and (outer := names.function_of(items[0])) in ("log", "ln", "logit"):
-            is_bracketed = len(items) == 2 and items[1].text in (*BRACKETS, "{")
-            items = names.unbraced(items[1].args[0] if is_bracketed else items[1:])
-            if len(items) == 1 and items[0].text == r"\frac":
-                top, below = map(_texts, items[0].args)
-                outer, items = (
-                    "logit",
-                    names.unbraced(items[0].args[0]) * (below == ["1", "-", *top]),
-                )
-            inverses.append("sigmoid" if outer == "logit" else "exp")
-        found = names.read_name(items, 0, self.letters) if items else None
-        if found and items[found.end :] and _texts(found.above) == ["-", "1"]:
-            found = replace(found, name=names.inverse(found.name), above=[])
-        if not found or found.primes or [i.text for i in found.above] not in ([], ["2"]):
-            return None
-        rest = items[found.end :]
-        if rest and (len(rest) > 1 or rest[0].text not in BRACKETS):
-            return None
-        if rest and (moment := names.moment_name(found.name, rest[0])):
-            return moment, [], (*inverses,)
-        signature = names.entries(rest[0]) if rest else []
-        is_point = any(i.text in ("+", "-", "/") for entry in signature for i in entry)
-        if is_point or any(entry[0].is_number for entry in signature):
-            return None
-        return found.name, signature, (*inverses, *["sqrt"] * bool(found.above))
 
     def _declare(self, passage: Passage) -> None:
         r"""In `a, b \in \mathbb{R}^n` the names before the comma share what follows."""
@@ -283,37 +240,3 @@ class Text:
         after = re.match(r"\s*(?:is|be|are|denotes?)\b[a-z\s-]{0,50}", passage.after.lower())
         words = f"{before[0] if before else ''}| {after[0] if after else ''}"
         self.declarations[name.text].append(Declaration("", words, name, passage))
-
-
-def _by_entry(sides: list[Side]) -> Iterator[list[Side]]:
-    """`(x, y) = (2, 5)` is two equations."""
-    try:
-        rows = [names.unbraced(side.items) for side in sides if len(side.tokens) > 4]
-    except Skip:
-        rows = []
-    lists = [row[0] for row in rows if len(row) == 1 and row[0].text in (*BRACKETS, r"\matrix")]
-    cells = [[*filter(None, split(each.args[0], ",", "&", ROW))] for each in lists]
-    if len(cells) == len(sides) and len({*map(len, cells)}) == 1:
-        yield from ([*map(Side.of, group)] for group in zip(*cells, strict=True))
-    else:
-        yield sides
-
-
-def _as_fraction(items: list[Item]) -> list[Item]:
-    r"""With a leading `\nabla_x` or `\partial_x` as a fraction."""
-    if [item.text for item in items[:2]] not in ([r"\nabla", "_"], [r"\partial", "_"]):
-        return items
-    sign = replace(items[0], text=r"\partial")
-    return [replace(sign, text=r"\frac", args=[[sign], [sign, *items[1].args[0]]]), *items[2:]]
-
-
-def _is_derivative(side: Side) -> bool:
-    """Whether it is one derivative, and nothing more."""
-    items = [item for item in names.unbraced(side.loose_items) if item.text != "-"]
-    parts = fraction_parts(items[0]) if items else None
-    is_whole = len(items) == 1 if parts and parts[0] else "+" not in side.texts
-    return bool(items) and starts_derivative(items[0]) and is_whole
-
-
-def _texts(items: list[Item]) -> list[str]:
-    return [item.text for item in walk(items)]

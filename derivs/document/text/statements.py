@@ -10,6 +10,7 @@ from derivs.document.notation.operators import fraction_parts
 from derivs.document.skips import NoClaim, Skip
 from derivs.document.text.chains import APPROXIMATE, Side
 from derivs.document.text.facts import Text
+from derivs.document.text.heads import spelled_out
 from derivs.document.text.passages import Passage, has_derivative
 from derivs.formula.read.latex.layout import BRACKETS
 
@@ -86,7 +87,9 @@ def links(text: Text, passage: Passage) -> list[Link]:
                 continue
             if not _only_names(text, passage, side, at < first):
                 earlier = [s for s in subjects if sides.index(s) < at] or subjects[:1]
-                spells_out = (at, first) == (1, 0) and bool(text.spelled_out(*sides[:2]))
+                spells_out = (at, first) == (1, 0) and bool(
+                    spelled_out(sides[0], side, text.letters)
+                )
                 step = sides[at - 1] if at > first and sides[at - 1] not in earlier else None
                 found.append(Link(number + (at < first), side, earlier, step, spells_out))
     if not found:
