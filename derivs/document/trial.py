@@ -60,6 +60,8 @@ def evidence_of(verdict: Verdict) -> Evidence:
     is_edit = bool(_SMALL_EDIT.search(cause.message))
     if cause.kind == "term" and is_edit:
         return Evidence.INNER_SLIP
+    if cause.kind == "factor" and not is_edit and "/" in cause.message:
+        return Evidence.NONE
     is_short = cause.kind == "term" and "(" not in cause.message and " by " not in cause.message
     is_plain = cause.kind in ("sign", "symbol") or (cause.kind == "factor" and is_edit)
     return Evidence.SLIP if is_plain or is_short else Evidence.REPAIR
@@ -173,7 +175,10 @@ class Trial:
         """By a reading whose doubts the evidence outweighs, and if possible names the mistake."""
         told = None
         for found in sorted(self._failing, key=lambda each: each.needs)[:MAX_DIAGNOSED]:
-            *_, verdict = self._verdicts(found)
+            try:
+                *_, verdict = self._verdicts(found)
+            except InputError:
+                continue
             defined = found.keys["define"].items()
             is_tried = any(defined <= other.keys["define"].items() for other in self.given)
             evidence = max(evidence_of(verdict), Evidence.REPAIR if is_tried else Evidence.NONE)

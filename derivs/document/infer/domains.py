@@ -123,7 +123,7 @@ def _positives(side: Node) -> Iterator[Node]:
             wanted = list(node.args[node.op == "polygamma" :])
         elif node.op in FUNCTIONS and (domain := FUNCTIONS[node.op].domain):
             wanted = [*_inequalities(domain(*node.args))]
-        for u in wanted if not guard else ():
+        for u in wanted if not names(*guard) else ():
             u = u.args[0] if u.op == "prod" else u
             parts = factors(u)
             is_split = all(_bound(f) or not contains(f, "symbol", "call") for _, f in parts)

@@ -2,7 +2,7 @@
 
 import re
 
-from derivs.document.notation.names import base_of
+from derivs.document.notation.names import base_of, unmarked
 from derivs.document.notation.tree import Tree
 from derivs.document.resolve.context import Context
 from derivs.document.resolve.draft import Draft
@@ -64,6 +64,8 @@ def _scripts(draft: Draft, context: Context) -> None:
         context.doubt("`d` may be the sign of a differential")
     defined = {found.name.text for found in draft.used if found.name.args}
     for key in sorted(variables):
+        if (plain := unmarked(key)) != key and plain in context.variables:
+            context.doubt(f"`{key}` may move with `{plain}`")
         if base_of(key) in defined - {key}:
             context.doubt(f"`{key}` may be an entry of `{base_of(key)}`", Evidence.INNER_SLIP)
         stem, _, label = key.rpartition("_")

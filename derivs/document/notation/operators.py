@@ -66,8 +66,7 @@ def starts_derivative(item: Item) -> bool:
 def derivative(r: Reader) -> Tree | None:
     """The derivative that comes next, if one does."""
     if parts := fraction_parts(r.peek()):
-        if r.take().typed == RESPELLED:
-            r.habits.doubt("a subscript or a dot may be no derivative", Evidence.SLIP)
+        r.at += 1
         if parts[1][0].text == DELTA:
             r.habits.doubt("a quotient of deltas may be no derivative", Evidence.SLIP)
     elif parts := _slash_parts(r):
@@ -153,8 +152,6 @@ def _variables(r: Reader, below: list[Item], order: int) -> list[Tree]:
 
 def _by_subscript(r: Reader) -> Tree:
     sign, scripts = r.take(), r.scripts()
-    if sign.typed == RESPELLED:
-        r.habits.doubt("`D` may be a factor", Evidence.SLIP)
     order = _order(scripts["^"]) if "^" in scripts else 1
     if "_" not in scripts:
         if sign.text != r"\nabla" or r.peek().text == "*":

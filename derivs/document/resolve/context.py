@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from derivs.document.notation import grammar, names
 from derivs.document.notation.choices import Choices
+from derivs.document.notation.operators import RESPELLED
 from derivs.document.notation.tree import Tree
 from derivs.document.resolve.dependence import Dependence
 from derivs.document.resolve.surroundings import Surroundings
@@ -51,6 +52,8 @@ class Context:
 
     def parse(self, side: Side) -> Tree:
         self._survey(side)
+        if any(token.typed == RESPELLED for token in side.tokens):
+            self.doubt("a script, a dot or a `D` may be no derivative", Evidence.SLIP)
         return grammar.parse(side.items, self, f"the side at {id(side)}")
 
     @classmethod

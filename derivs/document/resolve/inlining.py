@@ -77,6 +77,8 @@ class Inlining(Choosing, ABC):
         is_permuted = args != signature and {*args} == {*signature} and name.text in ("L", "ell")
         if len(args) == len(signature) and not is_permuted:
             pairs = dict(zip(signature, args, strict=True))
+            if any(not f.keys & needs and f.args != a.args for f, a in pairs.items()):
+                self.context.doubt(f"`{name.text}` is given an argument that it does not use")
             return {f: a for f, a in pairs.items() if f.keys & needs or not _is_plain(a, f)}
         pairs = {}
         for arg in args:

@@ -9,7 +9,7 @@ from derivs.document.resolve.derivatives import Derivatives
 from derivs.document.resolve.draft import Draft
 from derivs.document.resolve.inlining import Bindings
 from derivs.document.resolve.survey import survey
-from derivs.document.skips import Evidence, Skip
+from derivs.document.skips import Evidence, Missing, Skip
 from derivs.document.text.chains import Side
 from derivs.document.text.passages import Passage
 
@@ -34,6 +34,11 @@ class Resolver(Derivatives):
         counters = {Tree("name", text=i): Tree("index", text=i) for i in sorted(indices)}
         for parsed in trees:
             self.draft.sides.append(self.resolve(_renamed(parsed, point), counters))
+        subject_part, answer_part = self.draft.sides
+        if subject_part.op == "derivative" and answer_part.has("derivative"):
+            f, by = subject_part.args[:2]
+            if f.op == by.op == "name" and f.text == by.text:
+                raise Missing(f"the document does not say how the entries of `{f.text}` depend")
         if equation:
             sides = (self.resolve(self.context.parse(side), {}) for side in equation.chain.sides)
             self.draft.equation = tree("equation", *sides)
@@ -52,9 +57,8 @@ class Resolver(Derivatives):
         given = {key: found for key in keys if (found := context.around.value(key))}
         if lost := sorted(given.keys() - self.draft.variables(answer)):
             place = given[lost[0]].passage.origin
-            context.doubt(
-                f"it may be taken at the value of `{lost[0]}` at {place}", Evidence.INNER_SLIP
-            )
+            unless = Evidence.INNER_SLIP if len(lost) == len(given) else Evidence.SLIP
+            context.doubt(f"it may be taken at the value of `{lost[0]}` at {place}", unless)
         if lost and context.choices.either(
             "values", "It is read at the values that the text gives"
         ):

@@ -18,6 +18,7 @@ def survey(naming: Naming, sides: list[Tree]) -> None:
     around, dependence = context.around, context.dependence
     for side in sides:
         naming.variables += _survey(naming, side)
+    _hold_arguments(naming)
     uses = Counter(part.text for side in sides for part in side.walk() if part.op == "name")
     naming.lone_operands = {
         key for key in naming.operands if uses[key] == 1 and key in sides[0].keys
@@ -42,6 +43,19 @@ def survey(naming: Naming, sides: list[Tree]) -> None:
         key for key in rated if rated[key] - {k for v in naming.variables for k in v.keys}
     }
     context.moving |= {key for key in dependence.rates if not naming.is_explicit(key)}
+
+
+def _hold_arguments(naming: Naming) -> None:
+    """A derivative of `f(x, y)` by its own arguments leaves them free, whatever else is said."""
+    context = naming.context
+    for key in sorted(naming.operands):
+        for found in context.around.definitions(key)[:1]:
+            listed = {formal.text for formal in context.signature(found) if formal.op == "name"}
+            tied = {x for x in listed - naming.operands if context.around.definitions(x)}
+            is_own = tied and context.variables <= listed
+            if is_own and not context.choices.either("arguments", "Its arguments are read as tied"):
+                for argument in tied:
+                    naming.hold(argument)
 
 
 def _survey(naming: Naming, side: Tree) -> list[Tree]:

@@ -68,7 +68,7 @@ class Text:
         self.conventions: set[tuple[str, int]] = set()
         self.keys, self.called, self.kin = cache(self._keys), cache(self._called), cache(self._kin)
         self.layered, self.is_weak = cache(self._layered), cache(self._is_weak)
-        shorthands = Shorthands(self.letters, self._moves_in_time)
+        shorthands = Shorthands(self.letters, self._has_formula)
         for passage in self.passages:
             self.sections[passage.section].append(passage)
             try:
@@ -93,7 +93,8 @@ class Text:
         is_special = found.is_solution or found.is_reversed or not self.keys(found.body)
         return is_special or bool(_NOISY_OR_SOLVED.search(" ".join(found.body.texts)))
 
-    def _moves_in_time(self, key: str) -> bool:
+    def _has_formula(self, key: str) -> bool:
+        """Whether the section has so far defined it by other names."""
         section = next(reversed(self.sections))
         own = [d for d in self.definitions.get(key, ()) if d.passage.section == section]
         return any(self.keys(found.body) - {key} for found in own)

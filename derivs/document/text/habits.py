@@ -15,6 +15,7 @@ from derivs.formula.read.latex.tokens import Item, split, walk
 _USUAL_INDICES, _SAMPLE_INDICES = "ijklmnt", "ijkmn"
 _SUMMED = re.compile(r"\\(?:sum|prod) (?:\^ (?:\{ [^{}]*\}|\S+) )?_ (?:\{ )?([a-z]|ell) ")
 _PAIRED = re.compile(r"\\(?:delta|partial [A-Za-z]) _ \{ ([i-np-s]) (?:, )?([i-np-s]) \}")
+_ORDER = re.compile(r"([fgh])\^\(([1-6])")
 _STEPPED = re.compile(r"\^ \{ [(\[] ([j-z]) [-+] 1 [)\]]")
 _FIRST = re.compile(r"(?<!\S)\\?([a-zA-Z]+)(?: \})? (?:_ (?:\{ [^{}]*\}|\S+) )?\^ (?:1|\{ 1 \}) ")
 _COUNTERS = {"k", "l", "L", "ell"}
@@ -69,10 +70,10 @@ def _not_raised(items: list[Item]) -> Iterator[str]:
 
 
 class Shorthands:
-    r"""Writes `f_x` and `\dot{x}` as derivatives, where what came before makes them so."""
+    r"""Writes `f_x`, `f^{(3)}` and `\dot{x}` as derivatives, where the text makes them so."""
 
-    def __init__(self, letters: Set[str], moves_in_time: Callable[[str], bool]) -> None:
-        self.letters, self.moves_in_time = letters, moves_in_time
+    def __init__(self, letters: Set[str], has_formula: Callable[[str], bool]) -> None:
+        self.letters, self.has_formula = letters, has_formula
         # The letters among each function's arguments, if it has several.
         self._arguments: dict[str, set[str]] = defaultdict(set)
 
@@ -84,11 +85,9 @@ class Shorthands:
                 if bracket and bracket.text == "(" and len(given := _flat(bracket)) > 1:
                     lone = {entry[0].text for entry in given if len(entry) == 1}
                     self._arguments[found.name.text] |= lone - {*"ijkmn"}
-        if (
-            r"\dot" in texts
-            or r"\ddot" in texts
-            or ("_" in texts and texts & self._arguments.keys())
-        ):
+        is_scripted = "_" in texts and not texts.isdisjoint(self._arguments)
+        is_scripted |= texts >= {"^", "("} and not texts.isdisjoint("fgh")
+        if is_scripted or not texts.isdisjoint((r"\dot", r"\ddot")):
             side.rewrite(self._row)
 
     def _row(self, items: list[Item]) -> list[Item]:
@@ -97,11 +96,13 @@ class Shorthands:
         if items and items[0].text in (r"\dot", r"\ddot"):
             # Only a whole side or entry can be what a statement is about.
             bare = [*items[0].args[0], *items[1:]]
-            if (name := names.whole_name(bare, self.letters)) and self.moves_in_time(name.text):
+            if (name := names.whole_name(bare, self.letters)) and self.has_formula(name.text):
                 return [_derivative("d", bare, [Item("t", 0)] * (len(items[0].word) - 2))]
         for item, after in zip(items, [*items[1:], None], strict=False):
             if item.text == "_" and done and (by := self._variables(done[-1], item, after)):
                 done[-1] = _derivative(r"\partial", done[-1:], by)
+            elif order := self._order(done[-1:], item, after):
+                done += [replace(item, text="'", args=[], typed=RESPELLED)] * order
             elif item.text == "_":
                 done.append(item)
             elif fraction_parts(item):
@@ -109,6 +110,12 @@ class Shorthands:
             else:
                 done.append(replace(item, args=[*map(self._row, item.args)]))
         return done
+
+    def _order(self, before: list[Item], script: Item, after: Item | None) -> int:
+        """That of `f^{(3)}(x)`."""
+        texts = "".join(item.text for item in walk([*before, script]))
+        found = _ORDER.fullmatch(texts) if after and after.text == "(" else None
+        return int(found[2]) if found and self.has_formula(found[1]) else 0
 
     def _variables(self, function: Item, script: Item, after: Item | None) -> list[Item]:
         known, found = self._arguments.get(function.word, ()), list[Item]()

@@ -17,12 +17,7 @@ from derivs.formula.read.latex.layout import BRACKETS
 _DEFINING = (":=", "=:", r"\coloneq", r"\eqqcolon", r"\triangleq", "≔", "≜", r"\equiv")
 _NEXT_STEP = re.compile(r"\S+ (_ \S+ )?\^ \{ [a-z] \+ 1 \}")
 _JOINING = ("*", "+", ",", "^", "_", "prod", r"\sum")
-_ZEROS = (
-    ["0"],
-    [r"\mathbf", "{", "0", "}"],
-    [r"\boldsymbol", "{", "0", "}"],
-    [r"\bm", "{", "0", "}"],
-)
+_LAYOUT = re.compile(r"[][(){}&,]|\\(\\|mathbf|boldsymbol|bm|vec|v?dots|begin.*|end.*)")
 
 
 @dataclass(frozen=True)
@@ -69,7 +64,8 @@ def is_schematic(side: Side) -> bool:
 
 
 def is_zero(side: Side) -> bool:
-    return side.texts in _ZEROS
+    printed = {text for text in side.texts if not _LAYOUT.fullmatch(text)}
+    return printed == {"0"}
 
 
 def links(text: Text, passage: Passage) -> list[Link]:

@@ -20,7 +20,7 @@ _RESPELLED = {
     **{r"\pm": f"+ {EITHER_SIGN}", r"\mp": f"- {EITHER_SIGN}"},
     **{f"{{ {bracket} }}": bracket for bracket in "()[]"},
     # So that it can be an index, as a Latin letter can.
-    **{r"\ell": "ell", r"\pause": ""},
+    **{r"\ell": "ell", r"\pause": "", "@": "*"},
     **{r"\pounds": r"\mathcal { L }", r"\Pi _": r"\prod _", r"\Sigma _ { i =": r"\sum _ { i ="},
 }
 _RUNS = sorted((tuple(run.split()) for run in _RESPELLED), key=len, reverse=True)
