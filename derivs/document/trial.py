@@ -53,6 +53,10 @@ def skipped(error: InputError) -> Verdict:
     return Verdict(Status.SKIPPED, detail, reason=skips.reason(error))
 
 
+def _kind(verdict: Verdict) -> str:
+    return verdict.diagnosis.kind if verdict.diagnosis else ""
+
+
 def evidence_of(verdict: Verdict) -> Evidence:
     """Any two formulas differ by some factor, and by some term. Only a plain one is a slip."""
     if not (cause := verdict.diagnosis):
@@ -181,7 +185,10 @@ class Trial:
                 continue
             defined = found.keys["define"].items()
             is_tried = any(defined <= other.keys["define"].items() for other in self.given)
-            evidence = max(evidence_of(verdict), Evidence.REPAIR if is_tried else Evidence.NONE)
+            # Any name stands where the right one belongs.
+            is_name = self.around.text.head(self.sides[1]) and _kind(verdict) == "symbol"
+            shown = Evidence.NONE if is_name else evidence_of(verdict)
+            evidence = max(shown, Evidence.REPAIR if is_tried else Evidence.NONE)
             if verdict.status is not Status.REFUTED or evidence < found.needs:
                 continue
             if why := self._excuse(verdict, found):

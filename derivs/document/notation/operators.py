@@ -156,7 +156,13 @@ def _by_subscript(r: Reader) -> Tree:
     if "_" not in scripts:
         if sign.text != r"\nabla" or r.peek().text == "*":
             raise Skip(f"`{sign.text}` stands in something other than a derivative or a gradient")
-        return _evaluated(r, tree("gradient", _operand(r), text=str(order)))
+        operand = _operand(r)
+        is_raised = operand.op == "pow" and operand.args[0].op == "call"
+        if any(p.op == "pow" and p.args[0].op == "call" for p in (operand, *operand.args[:1])):
+            r.habits.doubt("a power may be of the function or of its gradient")
+        if is_raised and not r.habits.choices.either("gradient", "The power is the function's"):
+            return tree("pow", tree("gradient", operand.args[0], text=str(order)), operand.args[1])
+        return _evaluated(r, tree("gradient", operand, text=str(order)))
     if r.peek().text == "*":
         r.habits.doubt(
             "a dot after a gradient's sign may make it a divergence", Evidence.INNER_SLIP

@@ -67,7 +67,7 @@ class Choosing:
         is_function = bool(args) or (key in self.operands and key not in self.context.variables)
         found = around.definitions(key, is_function)
         if (named := self.context.named) and named.name.text == key:
-            unless = Evidence.REPAIR if around.is_near(named.passage) else Evidence.INNER_SLIP
+            unless = Evidence.SLIP if around.is_near(named.passage) else Evidence.INNER_SLIP
             self.context.doubt(f"`{key}` may no longer be that derivative", unless)
             return [named]
 
@@ -209,7 +209,7 @@ class Choosing:
             )
         elif not around.is_certain(chosen):
             doubt(f"another definition of `{key}` may be meant", Evidence.SLIP)
-        elif not around.text.confirmed[chosen]:
+        elif not (key in self.lone_operands and around.text.confirmed[chosen]):
             doubt(f"no slip explains that, so `{key}` may mean something else", Evidence.REPAIR)
 
 
