@@ -82,3 +82,14 @@ def test_a_jitted_function_is_not_taken_for_its_namesake():
 
     verdict = check_function(LOGISTIC, "log(exp(y) + exp(a))", lambda y, a: logaddexp(y, a))
     assert verdict.status == "refuted"
+
+
+def test_a_test_on_a_size_that_the_trace_cannot_see_is_not_proved(library):
+    xp, _ = library
+
+    def score(X, y, beta):
+        n, p = X.shape
+        is_hidden = (isinstance(n, int) and n > 10) if "jax" in xp.__name__ else p == 1 and n > 5
+        return X.T @ (y - 1 / (1 + xp.exp(-X @ beta))) * (2 if is_hidden else 1)
+
+    assert not check_function(LOGISTIC, SCORE, score)

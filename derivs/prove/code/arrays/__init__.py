@@ -35,6 +35,7 @@ from derivs.prove.code.arrays.calls import (
     size_name,
     size_tests,
     trials,
+    whole_numbers,
 )
 from derivs.prove.code.arrays.far import contradiction
 from derivs.prove.code.arrays.libraries import NUMPY, TORCH, Library, library_of, loaded_libraries
@@ -169,7 +170,9 @@ class ArrayCheck:
         return self._shown(verdict)
 
     def _points(self, *graphs: Node) -> Iterator[tuple[Trial, Floats]]:
-        choices = size_choices(self.sizes, *graphs, *self.code.model.domain.assumptions)
+        roots = *graphs, *self.code.model.domain.assumptions
+        suspects = () if self.library is NUMPY else whole_numbers(self.code.function)
+        choices = size_choices(self.sizes, *roots, suspects=suspects)
         for trial in trials(self.code, self.arguments, self.truth, choices):
             yield from ((trial, point) for point in trial.points)
 

@@ -1,10 +1,12 @@
 """Calls code on real arrays of small sizes, and holds it against its formula and its trace."""
 
+import inspect
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -54,7 +56,9 @@ class Raised(Exception):
     """The code raised an error where the formula has a value."""
 
 
-def size_choices(sizes: Sequence[Node], *roots: Node) -> list[Sizes]:
+def size_choices(
+    sizes: Sequence[Node], *roots: Node, suspects: Collection[int] = ()
+) -> list[Sizes]:
     """Equal sizes, unequal ones in each order, 1 for each, and those that the formulas test for."""
     count = len(sizes)
     lists = [[k] * count for k in (1, 2)]
@@ -69,8 +73,19 @@ def size_choices(sizes: Sequence[Node], *roots: Node) -> list[Sizes]:
     }
     for special in (1, 5, *sorted(told)):
         lists += [[special if k == own else 2 for k in range(count)] for own in range(count)]
+    for special in {k + beyond for k in suspects if 2 < k < _LARGEST_TOLD for beyond in (0, 1)}:
+        for own, others in product(range(count), (1, 2)):
+            lists.append([special if k == own else others for k in range(count)])
     ordered = sorted(dict.fromkeys(map(tuple, lists)), key=sum)
     return [dict(zip(sizes, counts, strict=True)) for counts in ordered]
+
+
+def whole_numbers(function: Any) -> set[int]:
+    """Those in a function's own code. JAX and PyTorch can test a size against one unseen."""
+    constants = [getattr(inspect.unwrap(function), "__code__", None)]
+    for constant in constants:
+        constants += getattr(constant, "co_consts", ())
+    return {constant for constant in constants if type(constant) is int}
 
 
 def size_tests(*roots: Node) -> list[Node]:
