@@ -173,7 +173,7 @@ def _costs(
     if any(p.op == "transpose" and p.args[0] in fullest for p in parts):
         costs[most] = inf
     elif key in context.around.transposed and most == 0:
-        costs[0] += 2 * _CONTRADICTION
+        costs[0] += inf if key[0].isupper() else 2 * _CONTRADICTION
     if (stated := stated_rank(key, context)) is not None:
         costs = {rank: 0 if rank == stated else c + _CONTRADICTION for rank, c in costs.items()}
     return {rank: cost for rank, cost in costs.items() if cost < inf} or {most + 1: 0}

@@ -85,6 +85,7 @@ class Choosing:
 
         found = [*filter(fits, found[: 3 * MAX_CANDIDATES])]
         found = [each for each in found if not each.is_implied] or found
+        found.sort(key=lambda each: not _takes(self.context.signature(each), args))
         if event:
             given = {x for arg in args for x in arg.keys}
             listed = {d: {x for f in self.context.signature(d) for x in f.keys} for d in found}
@@ -221,6 +222,13 @@ def _fault(around: Surroundings, found: Definition) -> Skip | None:
         where = f"the definition of `{found.name.text}` at {found.passage.origin}"
         return type(error)(f"in {where}, {error.cause}")
     return None
+
+
+def _takes(formals: list[Tree], args: list[Tree]) -> bool:
+    """Whether these arguments can be put in. `g(a_i) = z_i` says nothing of `g` elsewhere."""
+    if not args or formals == args or all(arg.op == "name" and not arg.args for arg in args):
+        return True
+    return len(formals) == len(args) and all(x.op == "name" and not x.args for x in formals)
 
 
 def _letter(key: str) -> str:

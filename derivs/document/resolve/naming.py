@@ -58,7 +58,11 @@ class Naming(Inlining):
             return self.function(name, [self.resolve(arg, bindings) for arg in args])
         if args and name.text.lower() == "relu" and not self._is_defined(name):
             return applied("max", self.resolve(args[0], bindings), number(0))
-        if name.text in ("delta", "Delta") and len(name.args) == 2 and self._is_kronecker(name):
+        if (
+            name.text in ("delta", "Delta", "I")
+            and len(name.args) == 2
+            and self._is_kronecker(name)
+        ):
             return applied("delta", *name.args)
         if found := self.definition(labelled, args or []):
             return self.defined(found, labelled, args or [], bindings)
@@ -128,7 +132,7 @@ class Naming(Inlining):
         found = self.context.around.text.definitions.get(name.text, ())
         said = [" ".join(each.body.texts) for each in found]
         is_said = any(re.match(r"1$|.*cases\} 1 ", text) for text in said)
-        return is_said or (name.text == "delta" and not said)
+        return is_said or (name.text != "Delta" and not said and name.text not in self.operands)
 
     def _bound(self, name: Tree, bindings: Bindings) -> Tree | None:
         if name in bindings:

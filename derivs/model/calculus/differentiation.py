@@ -195,6 +195,8 @@ def _thin_branches(node: Node, moving: set[Node]) -> list[Node]:
     """
     condition, _, otherwise = node.args
     tests = [n for n in postorder(condition) if n in moving and n.op in CONDITIONS]
+    # A test inside a sum is that of an inner branch, and its index is bound.
+    tests = [test for test in tests if test.free <= condition.free]
     later: set[Node] = set()
     while otherwise.op == "where":
         later.update(postorder(otherwise.args[0]))
