@@ -137,8 +137,7 @@ class Parser(Reader):
         ahead = 1 + (self.peek(1).text == "[" and self.peek(2).text == "{")
         is_style = self.peek(ahead).braced or self.peek(ahead).text == "{"
         is_style |= self.at == 0 and self.peek(1).text == r"\frac"
-        unless = Evidence.INNER_SLIP if is_style else Evidence.SLIP
-        self.habits.doubt(f"the macro `{macro.text}` is never defined", unless)
+        self.habits.doubt(f"the macro `{macro.text}` is never defined", Evidence.INNER_SLIP)
         if is_style:
             self.at += ahead
             self.habits.choices.notes[f"`{macro.text}` is read as only styling what follows"] = None

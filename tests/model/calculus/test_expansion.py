@@ -194,3 +194,13 @@ def test_a_source_density_gives_its_score():
 def test_derivatives_without_a_meaning_are_refused(formula, cause):
     with pytest.raises(derivs.InputError, match=cause):
         QUBITS.expand(formula)
+
+
+def test_a_branch_inside_a_condition_keeps_its_index_bound():
+    ties = "sum(Piecewise((1, Eq(x[i], a)), (0, True)), i)"
+    model = derivs.Model(
+        sizes=["n"],
+        parameters={"x": "real[n]", "a": "real"},
+        define={"f": f"Piecewise((a^2, {ties} + a > 0), (a, True))"},
+    )
+    assert not model.expand("partial(f, a)").free
