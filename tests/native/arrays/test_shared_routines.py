@@ -31,7 +31,7 @@ def stepwise(a, b):
     return np.array(terms)
 
 
-@pytest.mark.parametrize("cpu", {next(iter(runnable())), [*runnable()][-1]})
+@pytest.mark.parametrize("cpu", sorted({next(iter(runnable())), [*runnable()][-1]}))
 def test_a_filter_gives_what_single_steps_give(cpu):
     both, rng = derivs.kernel(MODEL, ["h", "g"], cpu=cpu), np.random.default_rng(0)
     spike = np.eye(30)[15]
