@@ -117,8 +117,9 @@ def _attempt(
                 basis @ z, structure._replace(nonlinear=False), rng, search.unreported
             )
             return linear.behind(basis, found[0].system.compensators)
-        is_dependent = dependence.rank_dependence(sources(found[0])) > _SUSPECT
-        is_suspect = is_dependent or search.may_be_ratio(found[0], part)
+        y = sources(found[0])
+        is_suspect = dependence.rank_dependence(y) > _SUSPECT or identifiability.has_spikes(y)
+        is_suspect = is_suspect or search.may_be_ratio(found[0], part)
         if is_suspect and not (search.is_scant(x, structure) or inputs.crowding(x)):
             found, tie = search.search_wider(found, x, structure, rng), _WIDE_TIE
     innovations = found[0].system.innovations(part) if structure.order else None

@@ -53,7 +53,7 @@ def settle(
             "a source reaches one sensor alone, unmixed, so it cannot be identified: "
             "any increasing function of it fits as well"
         )
-    if not doubts and system.compensators and _has_spikes(y):
+    if not doubts and system.compensators and has_spikes(y):
         doubts.append(
             "a few samples hold much of a source's variance. Unless the sources really are spiky, "
             "a compensator has stretched them and the separation has failed: try another seed"
@@ -72,7 +72,7 @@ def settle(
         )
     rivals = candidates[1:]
     if system.compensators:  # spikes are the mark of faked independence
-        rivals = [rival for rival in rivals if not _has_spikes(rival.system.sources(x))]
+        rivals = [rival for rival in rivals if not has_spikes(rival.system.sources(x))]
     if not doubts and rivals:
         redundancy = min(map(_redundancy, e))
         if rivals[0].loss < loss + tie * redundancy:
@@ -103,7 +103,7 @@ def _redundancy(row: Array) -> float:
     return float(1 + 2 * np.sum(np.abs(dependence.autocorrelations(row)) ** 3))
 
 
-def _has_spikes(y: Array) -> bool:
+def has_spikes(y: Array) -> bool:
     """Compensators that only fake independence throw the extreme samples far out."""
     energy = np.sort((y - y.mean(axis=1, keepdims=True)) ** 2)
     largest = energy[:, y.shape[1] - y.shape[1] // _RARE :]

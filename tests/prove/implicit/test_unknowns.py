@@ -1,5 +1,6 @@
 """Claims on implicit functions. The true ones are textbook results, worked out by hand."""
 
+import math
 from pathlib import Path
 
 import mpmath
@@ -256,15 +257,20 @@ def test_an_equation_for_one_sample_allows_no_sum():
     assert derivs.check(model, "sum(u*y) = u*sum(y)").status == "error"
 
 
-def test_a_profile_likelihood_is_checked_but_not_computed():
+def test_a_profile_likelihood_is_checked_and_computed_but_not_fitted():
     loglik = "-log(s) - (y - m)^2/(2*s^2)"
     model = implicit(
         "m", {"s": POSITIVE}, "partial(loglik(), s) = 0", data={"y": "real"}, loglik=loglik
     )
     assert derivs.check(model, "total(loglik(), m) = mean(y - m)/mean((y - m)^2)")
-    for use, cause in ((derivs.fit, "unknowns"), (derivs.likelihood, "several roots")):
-        with pytest.raises(InputError, match=cause):
-            use(model, {"y": [1.0, 2.0, 4.0]})
+    data = {"y": [1.0, 2.0, 4.0]}
+    value, gradient = derivs.likelihood(model, data)([0.5])
+    variance = (0.5**2 + 1.5**2 + 3.5**2) / 3
+    assert (value, gradient[0]) == pytest.approx(
+        (-math.log(variance) / 2 - 0.5, 5.5 / 3 / variance)
+    )
+    with pytest.raises(InputError, match="unknowns"):
+        derivs.fit(model, data)
 
 
 GAS = {"T": POSITIVE, "V": POSITIVE, "R": POSITIVE}
