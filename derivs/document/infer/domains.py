@@ -8,6 +8,7 @@ from math import inf
 
 from derivs.document.notation.names import base_of
 from derivs.document.resolve.context import Context
+from derivs.document.resolve.surroundings import Surroundings
 from derivs.document.text.facts import Declaration
 from derivs.formula.arrays.subscripts import guarded_nodes
 from derivs.formula.functions import FUNCTIONS
@@ -30,6 +31,7 @@ _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\\infty)"
 _INTERVAL = re.compile(rf"[(\[]({_NUMBER}),({_NUMBER})[)\]]")
 _BINARY_LAWS = re.compile(r"Bern", re.IGNORECASE)
 _POSITIVE_LAWS = re.compile(r"Pois|Gamma|Exp|Weibull|Bin|NB|Geom|chi", re.IGNORECASE)
+_CASE = re.compile(r"\b(if|when|whenever|case)\s*$", re.IGNORECASE)
 _GAMMAS = ("gamma", "polygamma", "digamma", "trigamma", "beta", "logbeta")
 
 
@@ -56,9 +58,17 @@ def stated(key: str, context: Context) -> Bounds:
     """By the nearest declaration. A standard deviation is positive without one."""
     stem = key.rpartition("_")[0]
     for each in context.around.declarations(key) or context.around.declarations(stem):
-        if (found := _declared(each)) is not None:
+        if (found := _declared(each)) is not None and _is_in_force(each, found, context.around):
             return found
     return POSITIVE if base_of(key) == "sigma" else Bounds()
+
+
+def _is_in_force(each: Declaration, bounds: Bounds, around: Surroundings) -> bool:
+    """One case among others holds only nearby. Elsewhere it would hide a slip outside it."""
+    is_case = each.sign and _CASE.search(each.passage.before[-20:])
+    others = filter(None, map(_declared, around.text.declarations[each.name.text]))
+    is_contested = any(other.low >= bounds.high or other.high <= bounds.low for other in others)
+    return around.is_near(each.passage) or not (is_case or is_contested)
 
 
 def _declared(each: Declaration) -> Bounds | None:

@@ -18,6 +18,7 @@ from derivs.formula.read.latex.tokens import Item
 _SOLVING_STEPS = 10
 _LONGEST_HEAD = 60
 _COMPARISONS = {"<", "<=", ">", ">=", "!="}
+_EXCLUDED = re.compile(r"\b(undefined|not (be )?defined|not exist|except)\b[^.,;:]*$")
 _NOISY_OR_SOLVED = re.compile(
     r"\+ (\\\w+ \{ )?(\\(var)?epsilon|e|u)( \})?( _ \S+| _ \{ \S+ \})?$|arg ?\\?m(in|ax)|m(in|ax) _"
 )
@@ -133,6 +134,8 @@ class Text:
     def _learn(self, passage: Passage) -> None:
         chain, signs = passage.chain, passage.chain.signs
         if signs and {*signs} <= _COMPARISONS:
+            if _EXCLUDED.search(passage.before[-80:]):
+                return
             self.comparisons.add(passage)
         if signs in (["<", "<"], ["<=", "<="], ["<", "<="], ["<=", "<"]):
             low, high = ("".join(side.texts) for side in chain.sides[::2])
