@@ -14,6 +14,7 @@ from derivs.document.notation.choices import Choices, readings
 from derivs.document.resolve.surroundings import Surroundings
 from derivs.document.skips import Doubt, Evidence, Missing, NoClaim, Skip
 from derivs.document.text.chains import Side
+from derivs.document.text.passages import has_derivative
 from derivs.document.text.statements import is_zero
 from derivs.errors import InputError
 from derivs.formula.graph import ZERO, Node
@@ -131,7 +132,9 @@ class Trial:
             doubts["that is not its likeliest reading"] = unless
         settled = self._try(replace(found, doubts=doubts), is_first)
         if settled and settled.verdict:
-            self.around.confirm(used)
+            # A general rule or a difference quotient holds by any definition, so speaks for none.
+            if not (has_derivative(self.sides[1].tokens) or r"\lim" in self.sides[1].texts):
+                self.around.confirm(used)
             self.around.text.conventions |= unusual
         return settled
 
